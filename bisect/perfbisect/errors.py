@@ -1,0 +1,20 @@
+"""Failures that have a message for the user instead of a traceback."""
+
+from pathlib import Path
+
+
+class UserError(Exception):
+    """Something the user can put right. The message names the cause and the next step."""
+
+
+class SettingsError(UserError):
+    """A wrong option or setting."""
+
+
+class RevisionFailed(Exception):
+    """One revision did not build, convert or run. Mid-range it is skipped; at an end it stops the job."""
+
+    def __init__(self, reason: str, log: Path | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.log = log

@@ -1,0 +1,1 @@
+"""The inference side of perfbisect. It never imports the driver."""

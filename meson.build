@@ -1,0 +1,6 @@
+project('perfbisect', 'c', 'cython', default_options: ['buildtype=release'])
+
+py = import('python').find_installation(pure: false)
+
+install_subdir('bisect/perfbisect', install_dir: py.get_install_dir())
+install_subdir('inference/perfbisect_engine', install_dir: py.get_install_dir())
