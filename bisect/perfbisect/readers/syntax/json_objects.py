@@ -1,0 +1,82 @@
+"""The objects of JSON that is mixed with other lines or cut short, which `json` would reject as a whole."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+
+from perfbisect.readers.syntax import Record
+
+# Limits on what stray braces and quotes in a long log can make us keep.
+_MAX_DEPTH = 32
+_MAX_MEMBERS = 1000
+
+_STRING = r'(?:[^"\\]|\\.)*+'
+_OPEN = re.compile(rf'(?<![{{])[{{](?=\s*+(?:"{_STRING}"\s*+:|[}}]|$))')
+_TOKEN = re.compile(
+    rf"""
+      (?P<open> {_OPEN.pattern} )
+    | (?P<close> \}} )
+    | "(?P<key> {_STRING} )" \s*+ : \s*+
+      (?: "(?P<string> {_STRING} )"?
+        | \[ (?P<array> [^\[\]{{}}"]*+ ) (?P<array_goes_on> $ )?
+        | (?P<scalar> [-+.\w]++ (?:,\d[-+.\w]*+)? )      # a key follows a separating comma, a digit a decimal one
+      )?
+    | " {_STRING} "?
+    """,
+    re.VERBOSE,
+)
+_MORE_ITEMS = re.compile(r"([-+\d.,eE\s]*+)(\]|$)")
+_ONLY_JSON = re.compile(r"(?:[-+\d.,eE\s\[\]]|true|false|null)*+")
+_LAST_WORD = re.compile(r"[\s,\]]*+$")
+
+
+class JsonObjects:
+    """Gives each object as it closes, inner ones first. An array's value is the text between its brackets."""
+
+    def __init__(self) -> None:
+        self._open: deque[dict[str, str]] = deque(maxlen=_MAX_DEPTH)
+        self._array_key: str | None = None  # of an array that goes on over several lines
+        self._array_lines: deque[str] = deque(maxlen=_MAX_MEMBERS)
+
+    def feed(self, line: str) -> Iterator[Record]:
+        self._continue_array(line)
+        position = 0
+        while token := (_TOKEN if self._open else _OPEN).search(line, position):
+            if token[0] == "{":
+                self._open.append({})
+                self._array_key = None
+            elif token[0] == "}":
+                if _closes_object(line, position, token):
+                    self._array_key = None
+                    yield self._open.pop()
+            elif token["key"] is not None:
+                self._add_member(token)
+            position = token.end()
+
+    def _add_member(self, token: re.Match[str]) -> None:
+        members, key = self._open[-1], token["key"].lower()
+        if key in members or len(members) >= _MAX_MEMBERS:
+            members.clear()  # lines are missing, and this is already the next object
+        if token["array_goes_on"] is None:
+            members[key] = token["string"] or token["array"] or token["scalar"] or ""
+            self._array_key = None
+        else:
+            self._array_key = key
+            self._array_lines.clear()
+            self._array_lines.append(token["array"])
+
+    def _continue_array(self, line: str) -> None:
+        if self._array_key is not None and (items := _MORE_ITEMS.match(line)):
+            self._array_lines.append(items[1])
+            if items[2]:
+                self._open[-1][self._array_key] = " ".join(self._array_lines)
+                self._array_key = None
+
+
+def _closes_object(line: str, after: int, brace: re.Match[str]) -> bool:
+    """Tell JSON's braces from those of a log line, such as a chat template's. `after` ends the previous token."""
+    before = line[after : brace.start()]
+    if _ONLY_JSON.fullmatch(before):
+        return True
+    follows_prefix = after == 0 and before[-1].isspace() and "{" not in before
+    return follows_prefix and _LAST_WORD.match(line, brace.end()) is not None

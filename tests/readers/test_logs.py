@@ -1,0 +1,134 @@
+"""Every saved log gives its expected rates: as it is, and after what happens to logs on their way to us."""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from perfbisect.readers import Measurement, Unreadable, decode, read, scan
+
+LOGS = Path(__file__).parents[2] / "fixtures" / "logs"
+EXPECTED = json.loads((LOGS / "expected.json").read_bytes())
+TEXTS = {name: decode((LOGS / name).read_bytes()) for name in EXPECTED}
+READABLE = sorted(name for name in EXPECTED if EXPECTED[name] != "refused")
+
+Change = Callable[[str], str]
+
+
+def each_line(template: str) -> Change:
+    return lambda text: "\n".join(template.replace("LINE", line) for line in text.replace("\r\n", "\n").split("\n"))
+
+
+def misread_as(encoding: str) -> Change:
+    return lambda text: text.replace("±", "±".encode().decode(encoding, "replace"))
+
+
+PREFIXES = {
+    "none": "",
+    "quoted": "> ",
+    "quoted twice": "> > ",
+    "indented": "    ",
+    "CI timestamp": "2025-01-23T10:11:07.1234567Z ",
+    "bracketed time": "[10:11:07] ",
+    "python logging": "2025-01-23 10:11:07,123 - bench - INFO - ",
+    "journal": "Jan 23 10:11:07 box llama-server[812]: ",
+    "compose": "llama-1  | ",
+    "log timestamps": "0.11.417.100 I ",
+    "unknown": "worker 3: ",
+}
+CHANGES: dict[str, Change] = {
+    "decimal commas": lambda text: re.sub(r"(?<![.\d])(\d+)\.(\d{1,2}|\d{4,})(?![.\d])", r"\1,\2", text),
+    "no-break spaces": lambda text: text.replace("  ", " \u00a0"),
+    "collapsed spaces": lambda text: re.sub(" +", " ", text),
+    "coloured numbers": lambda text: re.sub(r"\d+\.\d+", "\x1b[1;32m\\g<0>\x1b[0m", text),
+    "cp437": misread_as("cp437"),
+    "cp1252": misread_as("cp1252"),
+    "gbk": misread_as("gbk"),
+    "replacement characters": misread_as("ascii"),
+    "ascii plus-minus": lambda text: text.replace("±", "+/-"),
+    "trailing spaces": each_line("LINE  "),
+    "coloured lines": each_line("\x1b[33mLINE\x1b[0m"),
+    "double spaced": each_line("LINE\n"),
+    "log lines between": each_line('LINE\nload: kv 3: chat_template str = {% if a %}{{ "<|im_start|>, n = 4'),
+    "fenced": lambda text: f'It said "slower {{ than before:\n```\n{text}\n```\nAny idea?',
+}
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+
+
+def assert_expected(name: str, found: list[Measurement]) -> None:
+    for metric, rates in EXPECTED[name].items():
+        assert [each.rate for each in found if each.metric == metric] == pytest.approx(rates, rel=1e-3), name
+
+
+@pytest.mark.parametrize("name", READABLE)
+def test_log(name: str) -> None:
+    assert_expected(name, read(TEXTS[name]))
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("refused-empty.txt", "empty"), ("refused-no-timings.txt", "known format")]
+)
+def test_refused(name: str, cause: str) -> None:
+    with pytest.raises(Unreadable, match=cause):
+        read(TEXTS[name])
+
+
+@pytest.mark.parametrize("oddity", [*CHANGES, *PREFIXES])
+def test_oddity_changes_nothing_in_any_format(oddity: str) -> None:
+    change = CHANGES.get(oddity) or each_line(f"{PREFIXES[oddity]}LINE")
+    for name in READABLE:
+        assert read(change(TEXTS[name])) == read(TEXTS[name]), name
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(
+    name=st.sampled_from(READABLE),
+    changes=st.sets(st.sampled_from(list(CHANGES)), max_size=4),
+    prefix=st.sampled_from(list(PREFIXES.values())),
+    newline=st.sampled_from(["\n", "\r\n", "\r", "\r\r\n"]),
+    encoding=st.sampled_from(ENCODINGS),
+)
+def test_oddities_combine(name: str, changes: set[str], prefix: str, newline: str, encoding: str) -> None:
+    text = TEXTS[name]
+    for oddity, change in CHANGES.items():
+        if oddity in changes:
+            text = change(text)
+    text = each_line(f"{prefix}LINE")(text).replace("\n", newline)
+    assert_expected(name, read(decode(text.encode(encoding, "replace"))))
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.lists(st.sampled_from(READABLE), min_size=2, max_size=4))
+def test_logs_in_a_row_keep_their_order(names: list[str]) -> None:
+    together = read("\n".join(TEXTS[name] for name in names))
+    assert [each.rate for each in together] == [each.rate for name in names for each in read(TEXTS[name])]
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.sampled_from(READABLE), st.data())
+def test_a_log_cut_short_gives_no_wrong_rate(name: str, data: st.DataObject) -> None:
+    text = TEXTS[name]
+    try:
+        found = read(text[: len(text) - data.draw(st.integers(0, len(text)))])
+    except Unreadable:
+        return
+    whole = read(text)[: len(found)]
+    assert [each.metric for each in found] == [each.metric for each in whole]
+    # A line cut before its printed rate falls back on tokens / seconds, which some servers count differently.
+    assert [each.rate for each in found] == pytest.approx([each.rate for each in whole], rel=0.01)
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(st.sampled_from([name for name in READABLE if "utf16" not in name]), st.binary(max_size=300))
+def test_generated_bytes_do_not_hide_the_timings(name: str, generated: bytes) -> None:
+    assert_expected(name, read(decode(b"prompt " + generated + b"\n" + (LOGS / name).read_bytes())))
+
+
+def test_scan_reads_an_open_file_lazily() -> None:
+    with (LOGS / "server-2024-carriage-returns.log").open() as file:
+        assert next(scan(file)) == Measurement("pp", 533.0, 215)
+        assert "eval time" in file.read()
