@@ -1,0 +1,1 @@
+"""Measures a revision, and hides how from the workflows."""

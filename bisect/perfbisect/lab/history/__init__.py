@@ -1,0 +1,7 @@
+"""Git. It reads the user's repository and never writes to its working tree, index or refs."""
+
+from perfbisect.lab.history.checkout import Checkouts
+from perfbisect.lab.history.names import Resolved, resolve
+from perfbisect.lab.history.repository import Commit, Repository
+
+__all__ = ["Checkouts", "Commit", "Repository", "Resolved", "resolve"]

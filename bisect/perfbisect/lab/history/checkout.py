@@ -1,0 +1,100 @@
+"""Private copies of a revision's files."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from urllib.parse import urljoin
+
+from perfbisect.errors import RevisionFailed, UserError
+from perfbisect.lab.cache import Shelf, digest_of
+from perfbisect.lab.history.repository import GitFailed, Repository, run_git
+
+# The user's settings must neither hide files from the copy nor make git write into the user's repository.
+_PLAIN = ("core.sparseCheckout=false", "index.sparse=false", "core.splitIndex=false", "core.bare=false")
+
+
+class Checkouts:
+    """Writes revisions into folders, with the user's patch applied."""
+
+    def __init__(self, repository: Repository, mirrors: Shelf, patch: Path | None = None) -> None:
+        self.repository = repository
+        self._mirrors = mirrors
+        self._patch = patch.expanduser().resolve() if patch else None
+        self._fetched: dict[str, Repository | None] = {}
+        self.patch_digest = None
+        if self._patch:
+            try:
+                repository.git("apply", "--numstat", self._patch)
+            except GitFailed as failure:
+                raise UserError(f"--patch needs a file as `git diff` writes it: {failure.errors}") from None
+            self.patch_digest = digest_of([self._patch])
+
+    def write(self, sha: str, folder: Path, full: bool = False) -> None:
+        """Fill `folder` as a release archive would, adding the submodules that the user has at hand.
+
+        A `full` copy is also a git clone at `sha`, and has the other submodules where they can be fetched.
+        """
+        self._write(self.repository, sha, folder, full)
+        if self._patch:
+            outside = {"GIT_CEILING_DIRECTORIES": str(folder.parent)}
+            try:
+                run_git(folder, "apply", "--ignore-whitespace", self._patch, env=outside)
+            except GitFailed as failure:
+                try:  # a backported fix is already part of the later revisions
+                    run_git(folder, "apply", "--ignore-whitespace", "--reverse", "--check", self._patch, env=outside)
+                except GitFailed:
+                    raise RevisionFailed(f"the patch does not apply ({failure.errors.splitlines()[-1]})") from None
+
+    def _write(self, repository: Repository, sha: str, folder: Path, full: bool) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        if full:
+            _borrow_history(repository, sha, folder)
+        with tempfile.TemporaryDirectory() as scratch:
+            index = (folder / ".git" if full else Path(scratch)) / "index"
+            env = {"GIT_DIR": str(repository.git_dir), "GIT_WORK_TREE": str(folder), "GIT_INDEX_FILE": str(index)}
+            settings = [word for setting in _PLAIN for word in ("-c", setting)]
+            try:
+                run_git(folder, *settings, "read-tree", "--reset", "-u", "--no-recurse-submodules", sha, env=env)
+            except GitFailed as failure:
+                # A clone may lack large files. Git writes the rest, and the build shows whether these were needed.
+                if not all("unable to read sha1 file" in e or "invalid object" in e for e in failure.errors.split("\n")):
+                    raise
+                run_git(folder, *settings, "read-tree", sha, env=env)
+        for path, commit in repository.submodules(sha).items():
+            if source := self._submodule(repository, sha, path, commit, full):
+                self._write(source, commit, folder / path, full)
+
+    def _submodule(self, parent: Repository, sha: str, path: str, commit: str, full: bool) -> Repository | None:
+        listing = parent.ask("config", "--null", "--blob", f"{sha}:.gitmodules", "--list") or ""
+        config = dict(entry.partition("\n")[::2] for entry in listing.split("\0"))
+        section = next((key[:-5] for key, value in config.items() if key.endswith(".path") and value == path), "")
+        places = [parent.common_dir / "modules" / section.removeprefix("submodule.")] if section else []
+        if parent.work_tree and (parent.work_tree / path / ".git").exists():
+            places.insert(0, parent.work_tree / path)
+        local = next((Repository(place) for place in places if place.is_dir()), None)
+        if local and local.find(commit):
+            return local
+        url = parent.ask("config", f"{section}.url") or config.get(f"{section}.url")
+        if not url or not (local or full):
+            return None
+        if url.startswith(("./", "../")):
+            url = urljoin((parent.ask("config", "remote.origin.url") or parent.name) + "/", url)
+        if url not in self._fetched:
+            try:
+                self._fetched[url] = Repository.mirror(url, self._mirrors)
+            except UserError:
+                self._fetched[url] = None  # many submodules are optional; if this one is not, the build says so
+        mirror = self._fetched[url]
+        return mirror if mirror and mirror.find(commit) else None
+
+
+def _borrow_history(repository: Repository, sha: str, folder: Path) -> None:
+    """What `git clone --shared` makes, which that command refuses to do for shallow and partial clones."""
+    run_git(folder, "init", "--quiet", f"--object-format={repository.git('rev-parse', '--show-object-format')}")
+    own = folder / ".git"
+    (own / "objects/info/alternates").write_text(f"{repository.common_dir / 'objects'}\n")
+    if (shallow := repository.common_dir / "shallow").exists():
+        shutil.copy(shallow, own)
+    tags = repository.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+    (own / "packed-refs").write_text(tags and f"{tags}\n", errors="surrogateescape")
+    (own / "HEAD").write_text(f"{sha}\n")

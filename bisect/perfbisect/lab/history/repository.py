@@ -1,0 +1,204 @@
+"""A repository's commits, and the lines of history between them."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Self
+
+os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # a missing git is reported on first use, not on import
+
+import git
+
+from perfbisect.errors import UserError
+from perfbisect.lab.cache import Shelf, key_of
+
+_URL = re.compile(r"\w+://|[\w.-]+@[\w.-]+:")
+_GITLINK = "160000"
+
+
+@dataclass(frozen=True)
+class Commit:
+    sha: str
+    parents: tuple[str, ...]
+    date: str
+    subject: str
+    tags: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return f"{self.sha[:9]} ({self.tags[0]})" if self.tags else self.sha[:9]
+
+
+class GitFailed(UserError):
+    def __init__(self, command: str, errors: str) -> None:
+        self.errors = without_credentials(errors.strip())
+        super().__init__(f"git {command} failed: {self.errors}")
+
+
+def without_credentials(text: str) -> str:
+    return re.sub(r"(?<=://)[^/@\s]+@", "", text)
+
+
+def run_git(folder: Path, *arguments: str | Path, env: Mapping[str, str] = {}, feed: str = "") -> bytes:
+    """The output of one git command, which runs no hook and asks no question."""
+    quiet = ("core.hooksPath=" + os.devnull, "core.fsmonitor=false", "log.showSignature=false", "core.quotePath=false")
+    with tempfile.TemporaryFile() as stdin:
+        stdin.write(os.fsencode(feed))
+        stdin.seek(0)
+        try:
+            status, output, errors = git.Git(folder).execute(  # type: ignore[call-overload]
+                ["git", *(word for setting in quiet for word in ("-c", setting)), *map(str, arguments)],
+                istream=stdin,
+                env={"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **env},
+                with_extended_output=True,
+                with_exceptions=False,
+                stdout_as_string=False,
+                strip_newline_in_stdout=False,
+            )
+        except git.GitCommandNotFound:
+            raise UserError("git is not on PATH. Install git and try again.") from None
+    if status:
+        raise GitFailed(next(str(word) for word in arguments if re.fullmatch(r"[a-z][a-z-]*", str(word))), errors)
+    return bytes(output)
+
+
+class Repository:
+    def __init__(self, folder: Path, name: str | None = None) -> None:
+        self._folder = folder
+        self.git_dir = Path(self.git("rev-parse", "--absolute-git-dir"))
+        self.common_dir = (folder / self.git("rev-parse", "--git-common-dir")).resolve()
+        top = self.ask("rev-parse", "--show-toplevel")
+        self.work_tree = Path(top) if top else None
+        self._folder = self.work_tree or self.git_dir
+        self.name = name or str(self._folder)
+
+    @classmethod
+    def open(cls, location: str, mirrors: Shelf) -> Self:
+        """A local path, or a URL, of which an up-to-date copy is kept in `mirrors`."""
+        if _URL.match(location):
+            return cls.mirror(location, mirrors)
+        folder = Path(location).expanduser().resolve()
+        if not folder.is_dir():
+            raise UserError(f"There is no folder {location}. Give --repo the path or the URL of a git repository.")
+        try:
+            return cls(folder)
+        except GitFailed as failure:
+            if "not a git repository" not in failure.errors:
+                raise
+            raise UserError(f"{folder} is not in a git repository. Change into one, or name it with --repo.") from None
+
+    @classmethod
+    def mirror(cls, url: str, mirrors: Shelf) -> Self:
+        name = without_credentials(url)
+
+        def create(folder: Path) -> dict[str, str]:
+            run_git(folder, "init", "--quiet", "--bare", "git")
+            return {}
+
+        # The URL goes on the command line alone, so that no credentials reach the copy's configuration.
+        mirror = cls(mirrors.obtain(key_of(name), create)[0] / "git", name)
+        refs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+        try:
+            head = re.match(r"ref: (\S+)", mirror.git("ls-remote", "--symref", "--", url, "HEAD"))
+            mirror.git("fetch", "--quiet", "--prune", "--no-write-fetch-head", "--", url, *refs)
+        except GitFailed as failure:
+            raise UserError(f"Cannot fetch {name}. Check the URL and your access to it.\n{failure.errors}") from None
+        if head:
+            mirror.git("symbolic-ref", "HEAD", head[1])
+        return mirror
+
+    def git(self, *arguments: str | Path, feed: str = "") -> str:
+        return os.fsdecode(run_git(self._folder, *arguments, feed=feed)).removesuffix("\n")
+
+    def ask(self, *arguments: str | Path) -> str | None:
+        """Like `git`, for commands that answer no by failing."""
+        try:
+            return self.git(*arguments)
+        except GitFailed:
+            return None
+
+    def find(self, name: str) -> str | None:
+        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return self.ask("merge-base", "--is-ancestor", older, newer) is not None
+
+    @property
+    def shallow_hint(self) -> str:
+        shallow = (self.common_dir / "shallow").exists()
+        return " This clone is shallow: `git fetch --unshallow --tags` brings the rest." if shallow else ""
+
+    def commit(self, sha: str) -> Commit:
+        return self._log("-1", sha)[0]
+
+    def line(self, good: str, bad: str) -> list[Commit]:
+        """From `good` to its descendant `bad`, along first parents wherever these lead to `good`."""
+        between = {commit.sha: commit for commit in self._log("--ancestry-path", f"{good}..{bad}")}
+        between[good] = self.commit(good)
+        line = [between[bad]]
+        while line[-1].sha != good:
+            line.append(next(between[parent] for parent in line[-1].parents if parent in between))
+        return line[::-1]
+
+    def first_parents(self, tip: str) -> list[str]:
+        """`tip` and its first parents, newest first."""
+        return self.git("rev-list", "--first-parent", tip, "--").split()
+
+    def merged_lines(self, before: str, merge: Commit) -> Iterator[list[Commit]]:
+        """Each branch that `merge` added to `before`, from the commit where it forked to its tip."""
+        for tip in merge.parents:
+            branch = self._log("--first-parent", f"{before}..{tip}")[::-1]
+            if branch:
+                yield [*map(self.commit, branch[0].parents[:1]), *branch]
+
+    def files(self, sha: str) -> dict[str, str]:
+        """The object id of each file, by path."""
+        return {path: blob for mode, blob, path in self._tree(sha) if mode != _GITLINK}
+
+    def submodules(self, sha: str) -> dict[str, str]:
+        """The commit of each submodule, by path."""
+        return {path: commit for mode, commit, path in self._tree(sha) if mode == _GITLINK}
+
+    def read(self, blob: str) -> bytes:
+        return run_git(self._folder, "cat-file", "blob", blob)
+
+    def changed_paths(self, line: Sequence[str]) -> dict[str, list[str]]:
+        """The paths that each commit changed against the one before it in `line`."""
+        changed: dict[str, list[str]] = {sha: [] for sha in line[1:]}
+        paths: list[str] = []
+        for word in self._diff(pairwise(line), "-z", "--name-only").split("\0"):
+            if word in changed:
+                paths = changed[word]
+            elif word:
+                paths.append(word)
+        return changed
+
+    def patches(self, pairs: Iterable[tuple[str, str]], paths: Iterable[str]) -> dict[str, str]:
+        """The diff of `paths`, without context, for each (before, after) by its after."""
+        text = self._diff(pairs, "-p", "-U0", "--no-ext-diff", "--", *(f":(literal){path}" for path in paths))
+        parts = re.split(r"^([0-9a-f]{40,64})\n", text, flags=re.MULTILINE)
+        return dict(zip(parts[1::2], parts[2::2], strict=True))
+
+    def _diff(self, pairs: Iterable[tuple[str, str]], *options: str) -> str:
+        feed = "".join(f"{after} {before}\n" for before, after in pairs)
+        return self.git("diff-tree", "--stdin", "-r", "--no-renames", *options, feed=feed)
+
+    def _tree(self, sha: str) -> Iterator[tuple[str, str, str]]:
+        for entry in filter(None, self.git("ls-tree", "-r", "-z", "--full-tree", sha).split("\0")):
+            about, _, path = entry.partition("\t")
+            mode, _, object_id = about.split()
+            yield mode, object_id, path
+
+    def _log(self, *revisions: str) -> list[Commit]:
+        style = ("-z", "--encoding=UTF-8", "--decorate=short", "--decorate-refs=refs/tags/")
+        output = run_git(self._folder, "log", *style, "--format=%H%n%P%n%cs%n%D%n%s", *revisions, "--")
+        commits = []
+        for record in filter(None, output.decode(errors="replace").split("\0")):
+            sha, parents, date, refs, subject = record.split("\n", 4)
+            tags = tuple(ref.removeprefix("tag: ") for ref in refs.split(", ") if ref.startswith("tag: "))
+            commits.append(Commit(sha, tuple(parents.split()), date, subject, tags))
+        return commits

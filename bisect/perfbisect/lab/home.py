@@ -1,0 +1,35 @@
+"""Where the store and the caches lie."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from platformdirs import user_cache_path, user_data_path
+
+from perfbisect.lab.cache import Shelf
+
+
+@dataclass(frozen=True)
+class Home:
+    data: Path
+    """What cannot be made again: the store."""
+    cache: Path
+
+    @classmethod
+    def locate(cls) -> Self:
+        if moved := os.environ.get("PERFBISECT_HOME"):
+            root = Path(moved).expanduser().resolve()
+            return cls(root, root / "perfbisect-cache")
+        return cls(user_data_path("perfbisect"), user_cache_path("perfbisect") / "perfbisect-cache")
+
+    @property
+    def store(self) -> Path:
+        return self.data / "perfbisect.sqlite"
+
+    @property
+    def logs(self) -> Path:
+        return self.cache / "logs"
+
+    def shelf(self, kind: str) -> Shelf:
+        return Shelf(self.cache / kind)

@@ -1,0 +1,176 @@
+"""Run a process with no input, bounded in time and output, and leave none of its children behind."""
+
+import contextlib
+import os
+import shlex
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Literal
+
+import psutil
+
+from perfbisect.errors import RevisionFailed
+
+OUTPUT_LIMIT = 64 << 20  # bytes; a verbose build log is about a hundredth of this
+TOOL_TIMEOUT = 4 * 3600  # seconds; a GPU build or the conversion of a large model can take over an hour
+_WATCH_PERIOD = 0.1  # seconds; rare enough not to disturb a benchmark
+
+Command = str | Sequence[str | Path]
+"""A string goes to the shell."""
+
+# These would point a child's git at the user's repository, or its Python at another revision's code.
+_NOT_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "PYTHONHOME", "VIRTUAL_ENV")
+
+
+class Cancelled(Exception):
+    """The process was ended because its result is no longer wanted."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int
+    started: float
+    seconds: float
+    stopped: Literal["time", "output", "cancel"] | None
+
+    @property
+    def fault(self) -> str | None:
+        """What went wrong, worded to follow the name of the program."""
+        if self.stopped == "time":
+            return f"was still running after {self.seconds:.3g} s"
+        if self.stopped == "output":
+            return f"printed more than {OUTPUT_LIMIT >> 20} MB"
+        if self.code < 0:
+            return f"crashed ({signal.strsignal(-self.code)})"
+        return f"exited with status {self.code}" if self.code else None
+
+
+@dataclass(frozen=True)
+class Shell:
+    """Runs commands and appends their output to `log`."""
+
+    log: Path
+    env: Mapping[str, str] = field(default_factory=dict)
+    cpus: Sequence[int] | None = None
+    spare_time: bool = False
+    """Use only the cores that nothing else wants."""
+    cancel: threading.Event = field(default_factory=threading.Event)
+
+    def check(self, what: str, command: Command, cwd: Path) -> None:
+        """Run a step that must succeed. `what` names it in the failure: "the build"."""
+        self.note(f"$ {command if isinstance(command, str) else shlex.join(map(str, command))}")
+        if fault := self.run(command, cwd, TOOL_TIMEOUT).fault:
+            raise RevisionFailed(f"{what} {fault}", self.log)
+
+    def note(self, line: str) -> None:
+        with self._open(self.log) as log:
+            log.write(os.fsencode(line) + b"\n")
+
+    def run(self, command: Command, cwd: Path, timeout: float, errors: Path | None = None) -> Finished:
+        """`errors` takes standard error apart, so that it cannot land in the middle of a line of results."""
+        inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+        with self._open(self.log) as out, self._open(errors or self.log) as err:
+            started, start = time.time(), time.perf_counter()
+            try:
+                with _pinned(self.cpus):
+                    child = subprocess.Popen(
+                        command,
+                        shell=isinstance(command, str),
+                        cwd=cwd,
+                        env=inherited | {"LC_ALL": "C", "PYTHONUTF8": "1"} | dict(self.env),
+                        stdin=subprocess.DEVNULL,
+                        stdout=out,
+                        stderr=err,
+                        start_new_session=True,
+                    )
+            except OSError as error:
+                err.write(f"{error}\n".encode(errors="replace"))
+                return Finished(127, started, 0, None)  # as a shell reports a program that it cannot start
+            watch = _Watchdog(child, (out, err), start + timeout, self.cancel)
+            try:
+                watch.start()
+                if self.spare_time:
+                    _yield_to_others(child.pid)
+                code = child.wait()
+                seconds = time.perf_counter() - start
+            finally:
+                watch.finished.set()
+                _kill_tree(child)
+                child.wait()
+        if watch.stopped == "cancel":
+            raise Cancelled
+        return Finished(code, started, seconds, watch.stopped)
+
+    @staticmethod
+    def _open(file: Path) -> IO[bytes]:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        return file.open("ab", buffering=0)
+
+
+class _Watchdog(threading.Thread):
+    """Enforces the limits, so that the caller can block on the child and time it exactly."""
+
+    def __init__(
+        self, child: subprocess.Popen[bytes], logs: Sequence[IO[bytes]], deadline: float, cancel: threading.Event
+    ) -> None:
+        super().__init__(daemon=True)
+        self._child, self._deadline, self._cancel = child, deadline, cancel
+        self._logs = [Path(log.name) for log in logs]
+        self._size_limit = self._size() + OUTPUT_LIMIT
+        self.finished = threading.Event()
+        self.stopped: Literal["time", "output", "cancel"] | None = None
+
+    def _size(self) -> int:
+        return max(log.stat().st_size for log in self._logs)
+
+    def run(self) -> None:
+        while not self.finished.wait(_WATCH_PERIOD):
+            if self._cancel.is_set():
+                self.stopped = "cancel"
+            elif time.perf_counter() > self._deadline:
+                self.stopped = "time"
+            elif self._size() > self._size_limit:
+                self.stopped = "output"
+            if self.stopped:
+                _kill_tree(self._child)
+                return
+
+
+def _kill_tree(child: subprocess.Popen[bytes]) -> None:
+    """End the child's process group, and the descendants that have their own, as Ninja's jobs do."""
+    if child.returncode is None:
+        with contextlib.suppress(psutil.Error):
+            root = psutil.Process(child.pid)
+            root.suspend()  # so that it starts no more
+            for process in root.children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(child.pid, signal.SIGKILL)
+
+
+def _yield_to_others(pid: int) -> None:
+    with contextlib.suppress(psutil.Error):
+        psutil.Process(pid).nice(19)
+    # Linux can share time equally between sessions, whatever the niceness of the processes in them.
+    with contextlib.suppress(OSError):
+        Path(f"/proc/{pid}/autogroup").write_text("19")
+
+
+@contextlib.contextmanager
+def _pinned(cpus: Sequence[int] | None) -> Iterator[None]:
+    """A child inherits this thread's affinity, so it is in force before the child starts threads of its own."""
+    if cpus is None:
+        yield
+        return
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cpus)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)

@@ -1,0 +1,178 @@
+"""Every setting, with its default and its checks. The command line overrides perfbisect.toml."""
+
+import difflib
+import re
+import shlex
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from charset_normalizer import from_bytes
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from perfbisect.errors import SettingsError
+
+FILE_NAME = "perfbisect.toml"
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*"
+_MOST_CPUS = 8192  # the largest count that Linux can be built for
+
+
+def _duration(value: object) -> object:
+    if not isinstance(value, str) or re.fullmatch(r"[\d.]+", value):
+        return value
+    if not re.fullmatch(f"(?:{_DURATION_PART})+", value.strip()):
+        raise ValueError("write a duration such as 2s, 5m or 1h30m")
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, value))
+
+
+def _share(value: object) -> object:
+    """3%, or 0.03. A bare 3 could be either, so it is refused."""
+    try:
+        if isinstance(value, str) and value.strip().endswith("%"):
+            return float(value.strip()[:-1]) / 100
+        if float(str(value)) < 1:
+            return value
+    except ValueError:
+        pass
+    raise ValueError("write a percentage such as 3%, or a fraction such as 0.03")
+
+
+def _cpus(value: object) -> object:
+    if not isinstance(value, str | int):
+        return value
+    text = str(value).replace(" ", "")
+    if re.fullmatch(r"0[xX][0-9a-fA-F]+", text):
+        mask = int(text, 16)
+        return [cpu for cpu in range(mask.bit_length()) if mask >> cpu & 1]
+    if not re.fullmatch(r"\d+(-\d+)?(,\d+(-\d+)?)*", text):
+        raise ValueError("write a mask such as 0x1e, or a list such as 0-3,8")
+    spans = [[min(int(end), _MOST_CPUS) for end in part.split("-")] for part in text.split(",")]
+    return sorted({cpu for span in spans for cpu in range(span[0], span[-1] + 1)})
+
+
+def _words(value: object) -> object:
+    """One string is split as a shell would; a list is taken word for word."""
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+def _names(value: object) -> object:
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list | tuple):
+        return value
+    return list(dict.fromkeys(name.strip() for item in items for name in str(item).split(",") if name.strip()))
+
+
+def _environment(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {name: str(text) for name, text in value.items()}
+    if not isinstance(value, list | tuple) or not all(re.match(r"\w+=", str(item)) for item in value):
+        raise ValueError("write each variable as NAME=VALUE")
+    return dict(item.split("=", 1) for item in value)
+
+
+Duration = Annotated[float, BeforeValidator(_duration), Field(gt=0, allow_inf_nan=False)]
+Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
+Count = Annotated[int, Field(gt=0)]
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        alias_generator=lambda name: name.replace("_", "-"),
+        populate_by_name=True,
+    )
+
+    repo: Text = "."
+    good: Text | None = None
+    bad: Text = "HEAD"
+    find: Literal["slowdown", "speedup"] = "slowdown"
+
+    build: Text | None = None
+    builder: Literal["cmake", "make", "meson", "python"] | None = None
+    build_flags: Words = ()
+    cc: Text | None = None
+    cxx: Text | None = None
+    patch: Path | None = None
+
+    model: Text | None = None
+    shape: Path | None = None
+    quant: Annotated[Text, BeforeValidator(lambda name: str(name).upper())] = "Q4_0"
+    converter: Literal["revision", "builtin"] | None = None
+
+    bench: Text | None = None
+    protocol: Literal["bench", "cli"] | None = None
+    bench_flags: Words = ()
+    pattern: Text | None = None
+    metric: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
+    n_prompt: Annotated[int, Field(ge=0)] = 512
+    n_gen: Annotated[int, Field(ge=0)] = 128
+    batch_size: Count = 512
+    threads: Count | None = None
+    cpus: Annotated[tuple[int, ...], BeforeValidator(_cpus), Field(min_length=1)] | None = None
+    env: Annotated[dict[str, str], BeforeValidator(_environment)] = {}
+
+    min_effect: Annotated[float, BeforeValidator(_share), Field(gt=0, lt=1)] = 0.03
+    confidence: Annotated[float, BeforeValidator(_share), Field(gt=0.5, lt=1)] = 0.99
+    budget: Duration = 7200
+    timeout: Duration | None = None
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        for first, second in _EXCLUSIVE:
+            if getattr(self, first) and getattr(self, second):
+                raise ValueError(f"{option(first)} and {option(second)} exclude each other: give one of them")
+        if self.n_prompt == self.n_gen == 0:
+            raise ValueError("--n-prompt and --n-gen are both 0, which leaves nothing to measure")
+        return self
+
+
+_EXCLUSIVE = (
+    ("model", "shape"),
+    ("build", "builder"),
+    ("build", "build_flags"),
+    ("bench", "protocol"),
+    ("bench", "bench_flags"),
+)
+_PATH_SETTINGS = ("repo", "patch", "model", "shape")
+
+
+def option(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def load(given: Mapping[str, Any], file: Path | None) -> Settings:
+    """The settings of `file`, overridden by those `given` on the command line."""
+    stored = _read(file) if file else {}
+    try:
+        return Settings.model_validate(stored | dict(given))
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        reason = error["msg"].removeprefix("Value error, ")
+        if not error["loc"]:
+            raise SettingsError(f"{reason}.") from None
+        name = str(error["loc"][0]).replace("-", "_")
+        where = option(name) if name in given else f"{option(name)[2:]} in {file}"
+        raise SettingsError(f"{where} is {error['input']!r}: {reason[0].lower()}{reason[1:]}.") from None
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(str(from_bytes(file.read_bytes()).best()))
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise SettingsError(f"Cannot read {file}: {error}.") from None
+    values = {name.replace("-", "_"): value for name, value in table.items()}
+    for name in values:
+        if name not in Settings.model_fields:
+            known = [option(known)[2:] for known in Settings.model_fields]
+            close = difflib.get_close_matches(name, known, n=1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"The settings are: {', '.join(known)}."
+            raise SettingsError(f"{file} has no setting called {name!r}. {hint}")
+    # A path in the file is relative to the file. What is not there may be a URL or a Hugging Face id.
+    for name in _PATH_SETTINGS:
+        if isinstance(text := values.get(name), str) and (path := file.parent / Path(text).expanduser()).exists():
+            values[name] = str(path)
+    return values
