@@ -33,7 +33,7 @@ def number(text: str | None) -> float:
 def count(text: str | None) -> int | None:
     """A whole number of things, or None. Being whole, 1,024 and 1.024 have only one reading."""
     text = (text or "").strip()
-    if (grouped := _GROUPED.fullmatch(text)) and not text.endswith(".000"):
+    if grouped := _GROUPED.fullmatch(text):
         text = text.replace(grouped["mark"], "")
     value = number(text)
     return int(value) if value >= 0 and value.is_integer() else None

@@ -5,8 +5,20 @@ import re
 from dataclasses import dataclass
 
 from perfbisect.readers.measurement import Measurement, Unreadable, is_rate, per_second
-from perfbisect.readers.numbers import SECONDS, number
-from perfbisect.readers.text import lines, visible
+from perfbisect.readers.numbers import NUMBER, SECONDS, number
+from perfbisect.readers.text import split_lines, visible
+
+_LONGEST_NUMBER = 40
+_NUMBER_HEAD = re.compile(r"(?:\d[\d.,]*(?:[.,]|[eE][-+]?))?\Z")
+_NUMBER_TAIL = re.compile(r"(?:[.,]\d+)*(?:[eE][-+]?\d+)?")
+
+
+def _widened(match: re.Match[str], index: int) -> str:
+    """A group's text, with any part of the same number that lies outside the match."""
+    start, end = match.span(index)
+    head = start == match.start() and _NUMBER_HEAD.search(match.string, max(0, start - _LONGEST_NUMBER), start)
+    tail = end == match.end() and _NUMBER_TAIL.match(match.string, end, end + _LONGEST_NUMBER)
+    return (head[0] if head else "") + match[index] + (tail[0] if tail else "")
 
 
 @dataclass(frozen=True)
@@ -20,9 +32,15 @@ class _Group:
         metric, _, suffix = name.rpartition("_")
         return cls(index, metric, SECONDS[suffix]) if metric and suffix in SECONDS else cls(index, name)
 
-    def rate(self, text: str) -> float:
+    def rate(self, match: re.Match[str]) -> float:
+        text = match[self.index]
+        if (whole := _widened(match, self.index)) != text and not math.isnan(number(whole)):
+            raise Unreadable(
+                f"the pattern captured only {text!r} of the number {whole!r} for {self.metric}; "
+                r"capture all of it, as [\d.,eE+-]+ does"
+            )
         value = number(text.strip().rstrip(".,"))  # a class like [\d.]+ also takes the end of the sentence
-        if math.isnan(value) and "nan" not in text.lower():
+        if math.isnan(value) and not re.fullmatch(NUMBER, text.strip().lower()):
             raise Unreadable(f"the pattern captured {text[:80]!r} for {self.metric}, which is not a number")
         return value if self.unit is None else per_second(1, value * self.unit)
 
@@ -50,15 +68,13 @@ class Pattern:
 
     def read(self, text: str) -> list[Measurement]:
         """A measurement for each group of each match, in order of appearance."""
-        captures = [
-            (group, match[group.index])
-            for match in self._regex.finditer("".join(f"{visible(line)}\n" for line in lines(text)))
-            for group in self._groups
-            if match[group.index]
-        ]
-        if not captures:
+        matches = self._regex.finditer("".join(f"{visible(line)}\n" for line in split_lines(text)))
+        rates = [(group.metric, group.rate(match)) for match in matches for group in self._groups if match[group.index]]
+        if not rates:
             raise Unreadable(f"the pattern '{self._regex.pattern}' matches nothing")
-        found = [Measurement(group.metric, rate) for group, value in captures if is_rate(rate := group.rate(value))]
+        found = [Measurement(metric, rate) for metric, rate in rates if is_rate(rate)]
         if not found:
-            raise Unreadable(f"the pattern captured only {captures[0][1]!r} and the like, not a positive finite number")
+            raise Unreadable(
+                f"each number that the pattern '{self._regex.pattern}' finds is zero, negative, inf or nan"
+            )
         return found

@@ -26,8 +26,8 @@ _PREFIX = re.compile(
     r"""
     (?: \ *+
         (?: >                                                   # quotation
-          | \[ [\w\ .:,/+-]++ \] (?![,}\]])                      # [stdout], [12:00:01]
-          | (?: \d{4}-\d\d-\d\d[T\ ] )? \d\d:\d\d:\d\d (?:[.,]\d++)? (?:Z|[-+]\d\d:?\d\d)?
+          | \[ [\w\ .:,+-]++ \] (?![,}\]])                      # [stdout], [12:00:01]
+          | (?: \d{4}-\d\d-\d\d[T\ ] )? \d\d:\d\d:\d\d (?:[.,]\d++)? (?:Z|[-+]\d\d:?\d\d)? (?![^\ ])
           | [A-Z][a-z]{2}\ ++\d\d?\ \d\d:\d\d:\d\d\ \S++\ [^\s:]++:   # syslog and journalctl
           | \d++\.\d\d\.\d{3}\.\d{3}\ [DIWE]\b                  # llama.cpp's --log-timestamps
           | [a-z][\w.-]*[-_]\d++\ ++\|                           # docker compose
@@ -40,10 +40,14 @@ _PREFIX = re.compile(
 
 def decode(data: bytes) -> str:
     """The text of a saved log or of a program's output, however little it looks like a language."""
-    return str(from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False).best())
+    # Scoring a single character makes the first encoding that fits win: to the scorer, a table looks like noise.
+    candidates = from_bytes(
+        data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    return str(candidates.best())
 
 
-def lines(text: str) -> Iterator[str]:
+def split_lines(text: str) -> Iterator[str]:
     """The lines of `text`, whichever of LF, CRLF and CR ends them."""
     return (line[1] for line in _LINE.finditer(text) if line[0])
 

@@ -10,6 +10,7 @@ from perfbisect.readers.syntax import Record
 
 _LABEL = re.compile(r"(?P<metric>pp|tg) ?(?P<tokens>\d++)(?: *+@ *+(?:d|pp) ?(?P<depth>\d++))?+")
 _MEAN = re.compile(rf"{NUMBER}(?=\s|$)")
+_SPREAD = re.compile(f"{NUMBER} ± {NUMBER}")
 # The lookbehinds leave out the second half of pp512+tg128.
 _BARE_ROW = re.compile(
     rf"(?<![\w+@])(?<![+@] ){_LABEL.pattern}[\s|*]++(?P<rate>{NUMBER}) ± {NUMBER}(?P<second>[\s|*]++{NUMBER} ±)?"
@@ -39,11 +40,16 @@ class LlamaBench(Format):
 
 
 def _from_table(label: re.Match[str], row: Record) -> Iterator[Measurement]:
-    headings = [heading for heading in row if _TABLE_RATE.fullmatch(heading)]
+    headings = [heading for heading, cell in row.items() if _TABLE_RATE.fullmatch(heading) or _SPREAD.fullmatch(cell)]
     if len(headings) > 1:
-        raise Unreadable(f"the columns cannot be told apart: {' and '.join(headings)} all hold speeds; keep one")
-    if headings and (mean := _MEAN.match(row[headings[0]])):
+        raise Unreadable(f"the columns cannot be told apart: there are speeds under {headings}; keep one")
+    if headings and (mean := _MEAN.match(row[headings[0]])) and not _is_cut(row):
         yield _labelled(label, number(mean[0]), row)
+
+
+def _is_cut(row: Record) -> bool:
+    """A copy of llama-bench's own table has no border after its last cell; only the two decimals show it is whole."""
+    return "backend" in row and list(row)[-1] == "t/s" and not re.search(r"[.,]\d\d", row["t/s"])
 
 
 def _from_fields(record: Record) -> Iterator[Measurement]:

@@ -23,6 +23,11 @@ def split(line: str, delimiter: str, quote: str = '"') -> list[str]:
     return [cell.strip(" \t*`") for cell in cells]
 
 
+def looks_like_row(line: str) -> bool:
+    """Whether `line` is a row of numbers, which mean nothing without a header."""
+    return any(line.count(delimiter) >= 4 and _mostly_numbers(split(line, delimiter)) for delimiter in _DELIMITERS)
+
+
 class Tables:
     """Gives each line that fits the latest header. A header is a line with a cell that matches one of `columns`."""
 
@@ -30,14 +35,16 @@ class Tables:
         self._column = re.compile("|".join(columns))
         self._header: list[str] = []
         self._delimiter = ""
+        self._inside = False  # the previous line was the header or a row
 
     def feed(self, line: str) -> Iterator[Record]:
-        if self._take_header(line.lower()) or not self._header or self._delimiter not in line:
+        if self._take_header(line.lower()) or not self._header or not line.strip():
             return
-        cells = split(line, self._delimiter)
-        if len(cells) == len(self._header):
+        cells = split(line, self._delimiter) if self._delimiter in line else []
+        was_inside, self._inside = self._inside, len(cells) == len(self._header)
+        if self._inside:
             yield self._row(cells)
-        elif _width(cells) > len(self._header) and _mostly_numbers(cells):
+        elif was_inside and _width(cells) > len(self._header) and _mostly_numbers(cells):
             raise Unreadable(
                 f"the columns cannot be told apart: the row has {len(cells)} cells and its header "
                 f"{len(self._header)}; quote any cell that holds {self._delimiter!r}"
@@ -49,7 +56,7 @@ class Tables:
         for delimiter in _DELIMITERS:
             cells = split(line, delimiter)
             if len(cells) > 1 and any(map(self._column.fullmatch, cells)):
-                self._header, self._delimiter = cells, delimiter
+                self._header, self._delimiter, self._inside = cells, delimiter, True
                 return True
         return False
 
