@@ -4,22 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from perfbisect.stats.change import Change as Change
+
 Outcome = Literal["found", "no-regression", "inconclusive"]
 Verdict = Literal["good", "bad", "skip", "unknown"]
-
-
-@dataclass(frozen=True)
-class Change:
-    """A relative change of rate, negative when slower.
-
-    `real` says that the interval excludes zero and the estimate reaches the smallest effect that matters.
-    `bound` says that the slower side timed out, so the change is at least this large.
-    """
-
-    change: float
-    interval: tuple[float, float]
-    real: bool
-    bound: bool = False
 
 
 @dataclass(frozen=True)

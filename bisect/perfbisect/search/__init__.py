@@ -1,0 +1,25 @@
+"""Given the observations so far, the next action or the answer. No I/O, no clock, no global randomness."""
+
+from perfbisect.search.goal import Goal
+from perfbisect.search.result import Change, Finding, Outcome, Result, Suspect, Verdict
+from perfbisect.search.search import Search
+from perfbisect.search.steps import Build, Built, Observation, Run, Skipped, Step, TimedOut, Timing
+
+__all__ = [
+    "Build",
+    "Built",
+    "Change",
+    "Finding",
+    "Goal",
+    "Observation",
+    "Outcome",
+    "Result",
+    "Run",
+    "Search",
+    "Skipped",
+    "Step",
+    "Suspect",
+    "TimedOut",
+    "Timing",
+    "Verdict",
+]

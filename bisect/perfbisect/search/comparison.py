@@ -1,0 +1,126 @@
+"""Two programs compared on runs taken for that purpose alone. Every claim that the search makes rests on one."""
+
+import random
+from statistics import median
+
+import numpy as np
+
+from perfbisect.search.goal import Goal
+from perfbisect.search.steps import Run
+from perfbisect.stats.change import Change
+from perfbisect.stats.levels import Floats
+from perfbisect.stats.shift import Shift, forced_side
+
+_PREFIX = "compare "
+_SHORTEST = 4  # runs before an estimate is worth acting on
+TYPICAL_RUNS = 20  # of a comparison, for forecasts made before it has an interval
+
+
+def tag_of(before: int, after: int) -> str:
+    """The tag on the runs that compare two commits."""
+    return f"{_PREFIX}{before} {after}"
+
+
+def commits_of(tag: str) -> tuple[int, int] | None:
+    """The commits that a run with this tag compares, if any."""
+    if not tag.startswith(_PREFIX):
+        return None
+    before, after = map(int, tag.removeprefix(_PREFIX).split())
+    return before, after
+
+
+class Comparison:
+    """The later of two programs against the earlier. All intervals hold at once, except with probability `alpha`."""
+
+    def __init__(self, goal: Goal, alpha: float, seed: str) -> None:
+        self._goal = goal
+        self._seed = seed
+        self._shifts = {metric: Shift(alpha / len(goal.metrics), goal.threshold) for metric in goal.metrics}
+        self._sides: list[int] = []
+        self._finished: tuple[list[Floats], list[Floats]] = ([], [])  # log of rate times seconds
+        self._timeouts = 0
+        self._first = int(goal.find == "speedup")  # the faster side: its time gives a timeout its meaning
+        self.found: tuple[str, ...] = ()
+        """The metrics that show the sought change."""
+        self.found_after: int | None = None
+        """The number of runs at which one first did."""
+
+    @property
+    def runs(self) -> int:
+        return len(self._sides)
+
+    def next_run(self, before: int, after: int) -> Run:
+        """The next run, given commits that have the two programs."""
+        side = forced_side(self._sides, self._first)
+        if side is None:
+            side = random.Random(f"{self._seed} {self.runs}").getrandbits(1)
+        return Run((before, after)[side], tag_of(before, after))
+
+    def add(self, side: int, values: Floats, seconds: float, *, timed_out: bool) -> None:
+        """Take in one run's log rates; after a timeout, a stand-in for them."""
+        if not timed_out:
+            self._finished[side].append(values + np.log(seconds))
+        else:
+            self._timeouts += 1
+            if work := self._finished[1 - side]:  # all it shows is that the other side's work took longer than this
+                values = np.median(work, axis=0) - np.log(seconds)
+        tossed = forced_side(self._sides, self._first) is None
+        self._sides.append(side)
+        for shift, value in zip(self._shifts.values(), values.tolist(), strict=True):
+            shift.add(side, value, tossed=tossed)
+        self.found = tuple(filter(self._shows, self._shifts))
+        if self.found and self.found_after is None:
+            self.found_after = self.runs
+
+    def sought(self, metric: str) -> tuple[float, float, float]:
+        """The lower limit, estimate and upper limit of the change of log rate, positive in the sought direction."""
+        shift, sign = self._shifts[metric], self._goal.sign
+        low, high = sorted(sign * limit for limit in shift.interval)
+        return low, sign * shift.estimate, high
+
+    def _shows(self, metric: str) -> bool:
+        # Clearing zero alone would let a lucky estimate blame one of the many changes that are real but small.
+        low, estimate, high = self.sought(metric)
+        threshold = self._goal.threshold
+        return estimate >= threshold and (low > threshold / 2 or high - low < threshold)
+
+    def is_open(self, metric: str) -> bool:
+        """Whether the sought change is neither shown nor ruled out."""
+        low, _, high = self.sought(metric)
+        return metric not in self.found and min(high, high - low) >= self._goal.threshold
+
+    def is_promising(self, metric: str) -> bool:
+        """Whether more runs are likely to show the sought change."""
+        return self.is_open(metric) and (self.runs < _SHORTEST or self.sought(metric)[1] >= self._goal.threshold)
+
+    def wants_polish(self, spare_runs: float) -> bool:
+        """Whether a finding deserves more runs for the sake of its report.
+
+        A metric that seems to have moved, either way, gets as many runs again as the finding took.
+        A wide interval gets `spare_runs`.
+        """
+        if self.found_after is None or self._timeouts:
+            return False
+        extra = self.runs - self.found_after
+        for metric, change in self.changes().items():
+            low, estimate, high = self.sought(metric)
+            if extra < self.found_after and abs(change.change) >= self._goal.min_effect and not change.real:
+                return True
+            if extra + 1 <= spare_runs and high - low > max(self._goal.threshold, abs(estimate) / 2):
+                return True
+        return False
+
+    def runs_to_decide(self) -> int:
+        """A forecast: an interval narrows with the square root of the runs."""
+        threshold, needs = self._goal.threshold, []
+        for metric in filter(self.is_open, self._shifts):
+            low, estimate, high = self.sought(metric)
+            room = max(estimate - threshold / 2, threshold - estimate, threshold / 2)
+            needs.append(self.runs * (((high - low) / 2 / room) ** 2 - 1) if high - low < 2 else TYPICAL_RUNS)
+        return max(round(median(needs)), 1) if needs else 0
+
+    def changes(self) -> dict[str, Change]:
+        return {
+            metric: Change.from_logs(shift.estimate, shift.interval, self._goal.min_effect, bool(self._timeouts))
+            for metric, shift in self._shifts.items()
+        }

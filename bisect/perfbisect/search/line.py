@@ -1,0 +1,87 @@
+"""The line of history, cut into gaps by the commits that are built, and where to cut next."""
+
+import math
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from perfbisect.search.steps import Build
+from perfbisect.stats.levels import Floats
+
+_SPOT_CHECKS = 8  # a stretch that is broken at both edges counts as broken throughout after about this many tries
+_BETWEEN_SKIPS = 0.25  # about the chance that a commit between two skipped ones builds
+_LEAST_WEIGHT = 1e-9  # of the largest: no prior rules a commit out
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The commits after `before` up to `after`; those two are built, and their programs differ."""
+
+    before: int
+    after: int
+    share: float
+    """Of the prior suspicion."""
+    builds: float
+    """About how many it takes to narrow the gap to one commit."""
+    untried: tuple[tuple[float, range], ...]
+    """The stretches that are still worth a build, each with its promise."""
+
+    @property
+    def commits(self) -> range:
+        return range(self.before + 1, self.after + 1)
+
+    @property
+    def closed(self) -> bool:
+        """Whether no build can narrow it."""
+        return not self.untried
+
+
+class Line:
+    """Commits with the prior odds that each holds a change."""
+
+    def __init__(self, weights: Floats) -> None:
+        if not np.isfinite(weights).all() or weights.min() < 0:
+            raise ValueError("prior weights must be finite and not negative")
+        self._weights = np.maximum(weights / (weights[1:].max() or 1), _LEAST_WEIGHT)
+        self._weights[0] = 0
+        self._weights /= self._weights.sum()
+
+    def gaps(self, programs: Mapping[int, str], skipped: Set[int]) -> list[Gap]:
+        skips = sorted(skipped)
+        return [
+            self._gap(before, after, [skip for skip in skips if before < skip < after])
+            for before, after in pairwise(sorted(programs))
+            if programs[before] != programs[after]
+        ]
+
+    def _gap(self, before: int, after: int, skips: list[int]) -> Gap:
+        untried = []
+        for low, high in pairwise([before, *skips, after]):
+            at_edge = low == before or high == after
+            if high - low > (1 if at_edge else max(1, (after - before) // _SPOT_CHECKS)):
+                untried.append((self._share(low, high) * (1 if at_edge else _BETWEEN_SKIPS), range(low + 1, high)))
+        share = self._share(before, after)
+        builds = max(math.log2(share / self._weights[before + 1 : after + 1].max()), 1) if untried else 0
+        return Gap(before, after, share, builds, tuple(untried))
+
+    def _share(self, before: int, after: int) -> float:
+        return float(self._weights[before + 1 : after + 1].sum())
+
+    def build(self, gap: Gap) -> Build:
+        """The build that best narrows a gap that is not closed."""
+        stretch = max(gap.untried, key=lambda untried: untried[0])[1]
+        commits = self._cut(stretch)
+        sides = range(stretch.start, commits[0]), range(commits[-1] + 1, stretch.stop)
+        likelier = max(sides, key=lambda side: self._share(side.start - 1, side.stop) if side else 0)
+        return Build(commits, self._cut(likelier)[:1] if likelier else ())
+
+    def _cut(self, stretch: range) -> tuple[int, ...]:
+        """The commit that halves the suspicion; or, if one commit has most of it, that and its parent."""
+        weights = self._weights[stretch.start : stretch.stop + 1]
+        cumulative = weights.cumsum()
+        if weights.max() > cumulative[-1] / 2:
+            suspect = stretch.start + int(weights.argmax())
+            return tuple(commit for commit in (suspect - 1, suspect) if commit in stretch)
+        return (stretch.start + int(np.abs(cumulative[:-1] - cumulative[-1] / 2).argmin()),)

@@ -1,0 +1,76 @@
+"""The search as its caller sees it."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from perfbisect.search import policy, summary
+from perfbisect.search.evidence import Evidence
+from perfbisect.search.goal import Goal
+from perfbisect.search.line import Line
+from perfbisect.search.result import Result
+from perfbisect.search.steps import Build, Observation, Run
+from perfbisect.search.survey import Survey
+
+
+class Search:
+    """Finds the changes between commit 0 and commit `size` - 1.
+
+    Everything it says is a function of its arguments, the prior and the observations recorded so far, so replaying
+    those resumes it.
+    """
+
+    def __init__(self, size: int, goal: Goal, seed: int = 0) -> None:
+        if size < 2:
+            raise ValueError("a search needs at least two commits")
+        self._seed = seed
+        self._evidence = Evidence(size, goal, seed)
+        self._line = Line(np.ones(size))
+        self._latest_survey: Survey | None = None
+
+    def set_prior(self, weights: ArrayLike) -> None:
+        """Give the relative odds that each commit differs in speed from its parent."""
+        odds = np.asarray(weights, np.float64)
+        if odds.shape != (self._evidence.last + 1,):
+            raise ValueError("the prior needs one weight for each commit")
+        self._line = Line(odds)
+        self._latest_survey = None
+
+    def record(self, observation: Observation) -> None:
+        self._evidence.record(observation)
+        self._latest_survey = None
+
+    def next(self) -> Build | Run | Result:
+        """What to do now, or the answer."""
+        evidence = self._evidence
+        if self._end_is_skipped():
+            return self.result()
+        if missing := tuple(end for end in (0, evidence.last) if end not in evidence.programs):
+            return Build(missing)
+        differ = self.ends_differ()
+        if differ is None:
+            return policy.compare(evidence, 0, evidence.last)
+        step = (policy.carry_on(evidence) or policy.explore(self._survey(), self._line, self._seed)) if differ else None
+        return step or self.result()
+
+    def ends_differ(self) -> bool | None:
+        """Whether the ends show the sought change in some metric; None until that is decided."""
+        evidence = self._evidence
+        if evidence.pursued:
+            return True
+        if 0 in evidence.programs and evidence.programs[0] == evidence.programs.get(evidence.last):
+            return False
+        ends = evidence.ends
+        return None if ends is None or any(map(ends.is_open, evidence.goal.metrics)) else False
+
+    def result(self) -> Result:
+        """What is known now."""
+        differ = None if self._end_is_skipped() else self.ends_differ()
+        return summary.summarise(self._survey()) if differ else summary.before_search(self._evidence, differ)
+
+    def _end_is_skipped(self) -> bool:
+        return not self._evidence.skipped.isdisjoint((0, self._evidence.last))
+
+    def _survey(self) -> Survey:
+        if self._latest_survey is None:
+            self._latest_survey = Survey(self._evidence, self._line)
+        return self._latest_survey

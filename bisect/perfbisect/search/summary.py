@@ -1,0 +1,136 @@
+"""The evidence, put as a result."""
+
+import math
+from collections.abc import Iterable
+from itertools import pairwise
+from statistics import NormalDist
+
+import numpy as np
+
+from perfbisect.search.comparison import TYPICAL_RUNS
+from perfbisect.search.evidence import Evidence
+from perfbisect.search.policy import runs_to_place
+from perfbisect.search.result import Change, Finding, Result, Suspect, Verdict
+from perfbisect.search.survey import Lead, Survey
+
+_SURE = 0.95  # for what is shown but not confirmed: offsets, and the verdicts between findings
+
+Marks = list[tuple[range, Verdict]]
+
+
+def before_search(evidence: Evidence, ends_differ: bool | None) -> Result:
+    """The result while the ends are undecided, or when they do not differ."""
+    ends, everything = evidence.ends, range(evidence.last + 1)
+    if ends_differ is False:
+        same = dict.fromkeys(evidence.goal.metrics, Change(0.0, (0.0, 0.0), real=False))
+        verdicts = _verdicts(evidence, [(everything, "good")])
+        return Result("no-regression", ends.changes() if ends else same, verdicts=verdicts)
+    return Result(
+        "inconclusive",
+        verdicts=_verdicts(evidence, [(everything, "unknown"), (range(1), "good")]),
+        runs_to_settle=ends.runs_to_decide() if ends else None,
+    )
+
+
+def summarise(survey: Survey) -> Result:
+    """The result once the ends are known to differ."""
+    evidence = survey.evidence
+
+    def finding(before: int, after: int) -> Finding:
+        return Finding(range(before + 1, after + 1), evidence.comparison_or_new(before, after).changes())
+
+    confirmed = {index: finding(survey.gaps[index].before, survey.gaps[index].after) for index in survey.confirmed}
+    culprits = tuple(found for index, found in confirmed.items() if survey.lasts(index))
+    slides = tuple(finding(*pair) for pair in survey.slides)
+    ends = finding(0, evidence.last).changes
+    offsets = _offsets(survey)
+    leads = _leads(survey)
+    return Result(
+        "found" if culprits or slides else "inconclusive",
+        ends,
+        culprits,
+        undone=tuple(found for index, found in confirmed.items() if not survey.lasts(index)),
+        slides=slides,
+        offsets=tuple(_offset(survey, index) for index in offsets),
+        unexplained={
+            metric: _unexplained(survey, metric, ends[metric], culprits + slides, offsets)
+            for metric in evidence.pursued
+        },
+        suspects=tuple(Suspect(lead.gap.commits, min(lead.probability, 1.0)) for lead in leads),
+        verdicts=_verdicts(evidence, _marks(survey, culprits + slides, leads)),
+        runs_to_settle=math.ceil(sum(lead.probability * _runs_needed(evidence, lead) for lead in leads)),
+        builds_to_settle=round(sum(lead.probability * lead.gap.builds for lead in leads)),
+    )
+
+
+def _leads(survey: Survey) -> list[Lead]:
+    """Each open gap once, likeliest first."""
+    leads = [lead for metric in survey.evidence.pursued for lead in survey.losses(metric)]
+    best = {lead.gap.before: lead for lead in sorted(leads, key=lambda lead: lead.probability)}
+    return sorted(best.values(), key=lambda lead: -lead.probability)
+
+
+def _runs_needed(evidence: Evidence, lead: Lead) -> float:
+    comparison = evidence.comparison(lead.gap.before, lead.gap.after)
+    if comparison and lead.gap.closed:
+        return comparison.runs_to_decide()
+    # A confirmation needs about as much evidence as ten placings.
+    return (lead.gap.builds + TYPICAL_RUNS / 2) * runs_to_place(lead)
+
+
+def _offsets(survey: Survey) -> list[int]:
+    """The gaps that surely change the other way, and not just by undoing something."""
+    profiles = [survey.profile(metric) for metric in survey.evidence.pursued]
+    return [
+        index
+        for index in range(len(survey.gaps))
+        if index not in survey.confirmed
+        and any(profile.gains[index] > _SURE and index not in profile.ledger.reverts for profile in profiles)
+    ]
+
+
+def _offset(survey: Survey, index: int) -> Finding:
+    goal, changes = survey.evidence.goal, {}
+    for metric in goal.metrics:
+        profile = survey.profile(metric)
+        estimate = goal.sign * float(profile.sizes[index])
+        margin = NormalDist().inv_cdf((1 + goal.confidence) / 2) * float(profile.deviations[index])
+        changes[metric] = Change.from_logs(estimate, (estimate - margin, estimate + margin), goal.min_effect)
+    return Finding(survey.gaps[index].commits, changes)
+
+
+def _unexplained(survey: Survey, metric: str, total: Change, findings: Iterable[Finding], offsets: list[int]) -> float:
+    profile = survey.profile(metric)
+    undone = [loss for loss, gain in profile.ledger.undone_by.items() if gain in offsets]
+    undone = [loss for loss in undone if not (loss in survey.confirmed and survey.lasts(loss))]
+    net_offsets = survey.evidence.goal.sign * float(profile.sizes[offsets + undone].sum())
+    explained = sum(math.log1p(found.changes[metric].change) for found in findings) + net_offsets
+    return math.expm1(math.log1p(total.change) - explained)
+
+
+def _marks(survey: Survey, findings: Iterable[Finding], leads: list[Lead]) -> Marks:
+    """Verdicts for ranges, later ones overruling earlier ones."""
+    evidence, end = survey.evidence, survey.evidence.last + 1
+    sure = [found.commits for found in findings] + [lead.gap.commits for lead in leads if lead.probability > _SURE]
+    possible = sure + [lead.gap.commits for lead in leads]
+    marks: Marks = [(range(end), "good"), (range(min((c.start for c in possible), default=1), end), "unknown")]
+    detours = [
+        (survey.gaps[loss], survey.gaps[gain])
+        for profile in map(survey.profile, evidence.pursued)
+        for loss, gain in profile.ledger.undone_by.items()
+        if profile.losses[loss] > _SURE
+    ]
+    marks += [(range(loss.before + 1, gain.after), "unknown") for loss, gain in detours]
+    marks += [(range(loss.after, gain.before + 1), "bad") for loss, gain in detours]
+    first_bad = min((commits[-1] for commits in sure), default=evidence.last)
+    return [*marks, (range(first_bad, end), "bad")]
+
+
+def _verdicts(evidence: Evidence, marks: Marks) -> tuple[tuple[range, Verdict], ...]:
+    names: tuple[Verdict, ...] = ("good", "bad", "skip", "unknown")
+    codes = np.zeros(evidence.last + 1, np.int8)
+    for commits, verdict in marks:
+        codes[commits.start : commits.stop] = names.index(verdict)
+    codes[list(evidence.skipped)] = names.index("skip")
+    edges = [0, *(np.flatnonzero(np.diff(codes)) + 1).tolist(), len(codes)]
+    return tuple((range(start, stop), names[codes[start]]) for start, stop in pairwise(edges))

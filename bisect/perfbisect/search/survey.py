@@ -1,0 +1,166 @@
+"""What the evidence says about each gap. It steers the search; only comparisons convict."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from perfbisect.search.evidence import Evidence
+from perfbisect.search.ledger import Ledger, settle, steepest_stretch
+from perfbisect.search.line import Gap, Line
+from perfbisect.stats.changepoints import infer_steps
+from perfbisect.stats.levels import Floats, Indices, fit_levels
+
+DOUBT = 0.04  # a gap that is less likely than this to hold a change is left alone
+_PRECISE = 0.25  # of the threshold: with a deviation this small, the estimate decides
+_LONGEST_PAUSE = 1e4  # in runs: by then the machine's earlier level is forgotten
+_SLIDE_TOLL = 0.1  # of the threshold: a gap that loses less does not extend a slide
+
+
+@dataclass(frozen=True)
+class Profile:
+    """One metric, gap by gap. Sizes are changes of log rate, positive in the sought direction."""
+
+    sizes: Floats
+    deviations: Floats
+    losses: Floats
+    """The probability of a change that matters, in the sought direction."""
+    gains: Floats
+    """The same, in the other direction."""
+    noise: float
+    """The variance of one run."""
+    ledger: Ledger
+
+
+@dataclass(frozen=True)
+class Lead:
+    """A gap that needs more work, with the probability that it holds a change that matters."""
+
+    gap: Gap
+    probability: float
+    size: float
+    deviation: float
+    noise: float
+
+
+class Survey:
+    """A view of the evidence at one moment. Each metric is fitted when it is first needed."""
+
+    def __init__(self, evidence: Evidence, line: Line) -> None:
+        self.evidence = evidence
+        self.gaps = line.gaps(evidence.programs, evidence.skipped)
+        self._profiles: dict[str, Profile] = {}
+
+    def profile(self, metric: str) -> Profile:
+        if metric not in self._profiles:
+            goal = self.evidence.goal
+            places, programs, values, times = self._runs
+            column = values[:, goal.metrics.index(metric)]
+            levels = fit_levels(programs, column, times, int(places.max()) + 1, goal.threshold)
+            steps = infer_steps(levels, places, np.array([gap.share for gap in self.gaps]), goal.threshold)
+            sizes = goal.sign * steps.mean
+            losses, gains = (steps.falls, steps.rises) if goal.sign < 0 else (steps.rises, steps.falls)
+            ledger = settle(sizes, steps.deviation, goal.threshold)
+            self._profiles[metric] = Profile(sizes, steps.deviation, losses, gains, levels.noise.effective, ledger)
+        return self._profiles[metric]
+
+    @cached_property
+    def _runs(self) -> tuple[Indices, Indices, Floats, Floats]:
+        """The program at each place between gaps; and each run's program, log rates and time, in runs."""
+        numbers: dict[str, int] = {}
+        commits = [0, *(gap.after for gap in self.gaps)]
+        places = [numbers.setdefault(self.evidence.programs[commit], len(numbers)) for commit in commits]
+        samples = [sample for sample in self.evidence.samples if sample.program in numbers]
+        pauses = np.abs(np.diff([sample.started for sample in samples]))
+        usual = np.sort(pauses)[len(pauses) // 3] or 1.0  # builds can lie in half of the pauses
+        times = np.append(0, np.clip(pauses / usual, 1, _LONGEST_PAUSE).cumsum())
+        programs = np.array([numbers[sample.program] for sample in samples])
+        return np.array(places), programs, np.array([sample.values for sample in samples]), times
+
+    @cached_property
+    def confirmed(self) -> dict[int, list[str]]:
+        """The closed gaps that a comparison has convicted, by index, with the metrics in which it did."""
+        found = {i: self.evidence.confirmed(gap.before, gap.after) for i, gap in enumerate(self.gaps) if gap.closed}
+        return {index: metrics for index, metrics in found.items() if metrics}
+
+    def lasts(self, index: int) -> bool:
+        """Whether a confirmed change is still in effect at the end."""
+        return any(index not in self.profile(metric).ledger.undone_by for metric in self.confirmed[index])
+
+    def losses(self, metric: str) -> list[Lead]:
+        """The gaps that may hold a lasting change of the sought kind and have no verdict, most rewarding first."""
+        profile, ranked = self.profile(metric), []
+        for index, gap in enumerate(self.gaps):
+            comparison = self.evidence.comparison(gap.before, gap.after) if gap.closed else None
+            cleared = comparison and not comparison.is_open(metric)
+            if cleared or index in self.confirmed or index in profile.ledger.undone_by:
+                continue
+            if lead := self._lead(profile, index, profile.losses[index]):
+                # Dividing by the work left makes the search finish one culprit before it turns to the next.
+                ranked.append((lead.probability * profile.ledger.left[index] / (1 + gap.builds), lead))
+        return [lead for _, lead in sorted(ranked, key=lambda pair: -pair[0])]
+
+    def recoveries(self, metric: str) -> list[Lead]:
+        """The gaps that may take back part of a culprit's change, likeliest first.
+
+        Such a gap may hold a full revert and a new culprit, and then the first one is not to blame for the end.
+        """
+        profile = self.profile(metric)
+        standing = [index for index, metrics in self.confirmed.items() if metric in metrics and self.lasts(index)]
+        later = range(min(standing, default=len(self.gaps)) + 1, len(self.gaps))
+        leads = [
+            self._lead(profile, index, profile.gains[index])
+            for index in later
+            if not self.gaps[index].closed and index not in profile.ledger.reverts
+        ]
+        return sorted(filter(None, leads), key=lambda lead: -lead.probability)
+
+    def _lead(self, profile: Profile, index: int, probability: float) -> Lead | None:
+        deviation = float(profile.deviations[index])
+        if probability < (0.5 if deviation < _PRECISE * self.evidence.goal.threshold else DOUBT):
+            return None
+        return Lead(self.gaps[index], float(probability), abs(float(profile.sizes[index])), deviation, profile.noise)
+
+    @cached_property
+    def slides(self) -> list[tuple[int, int]]:
+        """The confirmed changes between two commits that no gap between them accounts for."""
+        slides: list[tuple[int, int]] = []
+        # The ends come last: they differ in any case, and are a slide only when nothing narrower is.
+        for before, after in reversed(self.evidence.compared):
+            inside = self._inside(before, after)
+            metrics = self.evidence.confirmed(before, after)
+            if (
+                len(inside) > 1
+                and metrics
+                and not any(index in self.confirmed for index in inside)
+                and not any(before < end and start < after for start, end in slides)
+                and not any(self.losses(metric) for metric in metrics)
+                and self._is_gradual(inside, metrics)
+            ):
+                slides.append((before, after))
+        return sorted(slides)
+
+    def _is_gradual(self, inside: list[int], metrics: list[str]) -> bool:
+        """Whether much of the change remains without the largest closed gap, which would be a near miss."""
+        sizes = self.profile(metrics[0]).ledger.left
+        largest = max((sizes[index] for index in inside if self.gaps[index].closed), default=0.0)
+        return bool(sizes[inside].sum() - largest > self.evidence.goal.threshold / 3)
+
+    def _inside(self, before: int, after: int) -> list[int]:
+        return [index for index, gap in enumerate(self.gaps) if before <= gap.before and gap.after <= after]
+
+    def possible_slide(self, metric: str) -> tuple[int, int] | None:
+        """Two commits between which small changes seem to add up to one that matters, not yet compared to the end."""
+        threshold = self.evidence.goal.threshold
+        sizes = self.profile(metric).ledger.left.copy()
+        sizes[list(self.confirmed)] = -np.inf
+        for before, after in self.evidence.compared:
+            comparison = self.evidence.comparison(before, after)
+            if comparison and comparison is not self.evidence.ends and not comparison.is_open(metric):
+                sizes[self._inside(before, after)] = -np.inf
+        stretch = steepest_stretch(sizes, _SLIDE_TOLL * threshold)
+        if len(stretch) < 2 or sizes[stretch].sum() < threshold:
+            return None
+        pair = self.gaps[stretch[0]].before, self.gaps[stretch[-1]].after
+        comparison = self.evidence.comparison(*pair)
+        return None if comparison and not comparison.is_open(metric) else pair

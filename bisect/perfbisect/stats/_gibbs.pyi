@@ -1,0 +1,12 @@
+from perfbisect.stats.levels import Floats, Indices
+
+def sample(
+    mean: Floats,
+    covariance: Floats,
+    kinds: Indices,
+    variances: Floats,
+    odds: Floats,
+    threshold: float,
+    sweeps: int,
+    moments: Floats,
+) -> None: ...

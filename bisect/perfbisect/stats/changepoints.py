@@ -1,0 +1,49 @@
+"""The posterior over where a sequence of levels steps, and by how much."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from perfbisect.stats._gibbs import sample
+from perfbisect.stats.levels import Floats, Indices, Levels
+
+_SWEEPS = 80  # enough to tell a probability of 0.9 from one of 0.99
+_LEAST_SHARE = 0.01  # however narrow or unsuspected a gap is, a few runs can show a step in it
+_TIE = 100  # places with one program agree to within the resolution divided by this
+
+
+@dataclass(frozen=True)
+class Steps:
+    """For each gap between neighbours: the change of log rate, and how likely a change that matters is."""
+
+    mean: Floats
+    deviation: Floats
+    falls: Floats
+    rises: Floats
+
+
+def infer_steps(levels: Levels, programs: Indices, shares: Floats, resolution: float) -> Steps:
+    """Weigh the explanations of `levels`.
+
+    `programs` gives the program at each place along the line, and `shares` each gap's share of the prior suspicion.
+    A change matters from `resolution` on.
+    """
+    places = len(programs)
+    first = np.unique(programs, return_index=True)[1]
+    before = np.tri(places, places, -1)  # level = before @ steps; the last step is a dummy that completes a pair
+    precision = before[first].T @ levels.precision @ before[first]
+    if len(first) < places:
+        ties = before - before[first[programs]]
+        precision += ties.T @ ties * (_TIE / resolution) ** 2
+
+    # A gap holds only the jitter of code layout, or a small change, a typical regression, or a severalfold one.
+    deviations = np.array([resolution / 7, resolution * 0.7, max(0.15, 3 * resolution), max(1.0, 9 * resolution)])
+    odds = np.outer(np.append(shares, 0) + _LEAST_SHARE, [0, 0.7, 0.7, 0.15])
+    odds[:, 0] = 1
+    covariance = np.linalg.inv(precision + np.eye(places) / deviations[2] ** 2)
+    covariance = (covariance + covariance.T) / 2
+    mean = covariance @ (before[first].T @ levels.potential)
+    moments = np.zeros((4, places))
+    sample(mean, covariance, np.full(places, 2, np.intp), deviations**2, odds, resolution, _SWEEPS, moments)
+    mean, square, falls, rises = moments[:, :-1]
+    return Steps(mean, np.sqrt(np.maximum(square - mean**2, 0)), falls, rises)
