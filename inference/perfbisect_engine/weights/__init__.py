@@ -1,0 +1,4 @@
+"""Safetensors in, GGUF out.
+
+Import the module that you need: `convert`, `generate`, `quantize` and `vocabulary` load heavy libraries.
+"""
