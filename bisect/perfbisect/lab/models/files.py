@@ -1,0 +1,132 @@
+"""Model files on disk, stored once for each content."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from perfbisect.errors import UserError
+from perfbisect.lab.cache import digest_of
+from perfbisect.lab.home import Home
+from perfbisect_engine.weights.container import is_gguf
+
+_DRAFT = "draft"  # marks an entry that only feeds quantisers; its date is that of the last use
+_DRAFTS_KEPT = 2  # whatever their size: one for each side of a change of converter
+DRAFT_BYTES = 4 << 30  # more drafts are kept while they fit in this, so small models are never converted twice
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    path: Path
+    digest: str
+
+
+def check_space(folder: Path, needed: int) -> None:
+    existing = next(place for place in (folder, *folder.parents) if place.exists())
+    if (free := shutil.disk_usage(existing).free) < needed:
+        raise UserError(
+            f"The model needs {needed / 1e9:.1f} GB more in {folder}, which has {free / 1e9:.1f} GB free. "
+            "Run `perfbisect clean`, set PERFBISECT_HOME to a larger disk, or choose a smaller model."
+        )
+
+
+class Files:
+    """A recipe is a key for how a file is made. Recipes that give equal bytes lead to one path.
+
+    Two copies would lie differently in the page cache, and that alone can show as a change of speed.
+    """
+
+    def __init__(self, home: Home) -> None:
+        self._contents = home.shelf("models")
+        self._recipes = home.shelf("model-recipes")
+        self._workshop = home.shelf("model-work").root / "work"
+        self.lock = FileLock(self._workshop.with_suffix(".lock"))
+        """Held while a file is made, and by whoever reads a draft, which could otherwise be evicted."""
+
+    def digest(self, recipe: str) -> str | None:
+        """What `recipe` gave, even if that file is gone."""
+        return (self._recipes.find(recipe) or {}).get("digest")
+
+    def find(self, recipe: str) -> ModelFile | None:
+        digest = self.digest(recipe)
+        facts = self._contents.find(digest) if digest else None
+        if not digest or not facts:
+            return None
+        path = self._contents.root / digest / facts["name"]
+        return ModelFile(path, digest) if path.is_file() and path.stat().st_size == facts["bytes"] else None
+
+    def remember(self, recipe: str, digest: str) -> None:
+        if self.digest(recipe) != digest:
+            shutil.rmtree(self._recipes.root / recipe, ignore_errors=True)
+            self._recipes.obtain(recipe, lambda _: {"digest": digest})
+
+    def obtain(self, recipe: str, make: Callable[[Path], None], space: int, draft: bool = False) -> ModelFile:
+        """The file of `recipe`. If it is missing, `make` writes about `space` bytes to the path that it is given.
+
+        That path is always the same, in an empty folder, because converters write their paths into the file.
+        """
+        with self.lock:
+            if not (file := self.find(recipe)):
+                if draft:
+                    self._evict_drafts(space)
+                check_space(self._workshop.parent, space)
+                with self._empty_workshop():
+                    make(self._workshop / "model.gguf")
+                    file = self._store(recipe, self._workshop / "model.gguf", draft)
+            marker = file.path.with_name(_DRAFT)
+            if not draft:
+                marker.unlink(missing_ok=True)
+            elif marker.exists():
+                marker.touch()
+            return file
+
+    @contextmanager
+    def _empty_workshop(self) -> Iterator[None]:
+        shutil.rmtree(self._workshop, ignore_errors=True)
+        self._workshop.mkdir(parents=True)
+        try:
+            yield
+        finally:
+            shutil.rmtree(self._workshop, ignore_errors=True)
+
+    def _store(self, recipe: str, made: Path, draft: bool) -> ModelFile:
+        digest = digest_of([made])
+        self.remember(recipe, digest)
+        if equal := self.find(recipe):
+            return equal
+
+        def move_in(folder: Path) -> dict[str, object]:
+            path = made.replace(folder / ("model.gguf" if is_gguf(made) else "model.bin"))
+            _settle(path, reload=not draft)
+            if draft:
+                (folder / _DRAFT).touch()
+            return {"name": path.name, "bytes": path.stat().st_size}
+
+        shutil.rmtree(self._contents.root / digest, ignore_errors=True)  # an entry whose file is damaged
+        folder, facts = self._contents.obtain(digest, move_in)
+        return ModelFile(folder / facts["name"], digest)
+
+    def _evict_drafts(self, coming: int) -> None:
+        markers = sorted(self._contents.root.glob(f"*/{_DRAFT}"), key=lambda marker: -marker.stat().st_mtime_ns)
+        total = coming
+        for kept, marker in enumerate(markers, 1):
+            total += sum(file.stat().st_size for file in marker.parent.iterdir())
+            if kept >= _DRAFTS_KEPT and total > DRAFT_BYTES:
+                shutil.rmtree(marker.parent)
+
+
+def _settle(file: Path, reload: bool) -> None:
+    """Write `file` to the disk now, not during a benchmark.
+
+    The size of the pages that cache a file depends on how it was written, so `reload` reads it back in one way.
+    """
+    with file.open("rb") as stream:
+        os.fsync(stream.fileno())
+        if reload and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            while stream.read(1 << 20):
+                pass
