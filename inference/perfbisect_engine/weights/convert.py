@@ -34,7 +34,7 @@ class Conversion:
         self._tensors = [self._checked(tensor) for tensor in layout.tensors(self._config)]
         self._vocabulary = read_vocabulary(checkpoint.folder, self._config)
 
-    def write(self, out: Path, quant: str = "F16", progress: Callable[[float], None] = lambda share: None) -> None:
+    def write(self, out: Path, quant: str = "F16", each_tensor: Callable[[], None] = lambda: None) -> None:
         quants.check_writable(quant)
         kinds = {tensor: type_for(tensor.shape, quant) for tensor in self._tensors}
         with closing(gguf.GGUFWriter(out, self._config.architecture)) as writer:
@@ -48,8 +48,8 @@ class Conversion:
             writer.write_header_to_file()
             writer.write_kv_data_to_file()
             writer.write_ti_data_to_file()
-            for done, (tensor, kind) in enumerate(kinds.items()):
-                progress(done / len(kinds))
+            for tensor, kind in kinds.items():
+                each_tensor()
                 writer.write_tensor_data(encode(self._read(tensor), kind))
 
     def _checked(self, tensor: layout.Tensor) -> layout.Tensor:

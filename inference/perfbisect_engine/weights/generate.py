@@ -11,7 +11,7 @@ from string import ascii_letters, ascii_lowercase, digits, punctuation
 import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import save_file
-from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
+from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec  # type: ignore[attr-defined]
 
 from perfbisect_engine.weights import layout
 from perfbisect_engine.weights.checkpoint import CONFIG, INDEX, SINGLE, shard_name
@@ -46,7 +46,7 @@ def generate(shape: Config, folder: Path, shard_bytes: int = _SHARD_BYTES) -> No
         if shards[-1] and _F16_BYTES * sum(each.size for each in (*shards[-1], tensor)) > shard_bytes:
             shards.append([])
         shards[-1].append(tensor)
-    places = {}
+    places: dict[str, str] = {}
     for number, shard in enumerate(shards, 1):
         name = shard_name(number, len(shards)) if len(shards) > 1 else SINGLE
         save_file({tensor.source: _values(tensor) for tensor in shard}, folder / name)
@@ -63,7 +63,8 @@ def _values(tensor: layout.Tensor) -> NDArray[np.float16]:
     levels = np.copysign(np.maximum(abs(_QUANTILES) * spread, np.finfo(np.float16).smallest_normal), _QUANTILES)
     # Raw bits are the same in every NumPy release, and far quicker to draw than normal variates.
     bits = np.random.PCG64(zlib.crc32(tensor.name.encode())).random_raw(-(-tensor.size // 8))
-    return levels.astype(np.float16)[bits.view(np.uint8)[: tensor.size]].reshape(tensor.shape)
+    values: NDArray[np.float16] = levels.astype(np.float16)[bits.view(np.uint8)[: tensor.size]]
+    return values.reshape(tensor.shape)
 
 
 def _tokenizer(size: int) -> bytes:

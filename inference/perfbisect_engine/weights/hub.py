@@ -26,13 +26,13 @@ def cached(model_id: str) -> Checkpoint | None:
 
 def download(model_id: str, check_config: Callable[[Path], object]) -> Checkpoint:
     """`check_config` can refuse the model before its gigabytes are fetched."""
+    disable_progress_bars()  # they would tear the caller's display
     try:
-        with disable_progress_bars():
-            config = Path(hf_hub_download(model_id, CONFIG))
-            check_config(config)
-            # The weights come last, so that a copy which has them is complete.
-            for patterns in ([*COMPANIONS, INDEX], ["model*.safetensors"]):
-                snapshot_download(model_id, revision=config.parent.name, allow_patterns=patterns)
+        config = Path(hf_hub_download(model_id, CONFIG))
+        check_config(config)
+        # The weights come last, so that a copy which has them is complete.
+        for patterns in ([*COMPANIONS, INDEX], ["model*.safetensors"]):
+            snapshot_download(model_id, revision=config.parent.name, allow_patterns=patterns)
     except WeightsError:
         raise
     except Exception as error:  # the hub's client passes on the errors of whichever HTTP library it uses

@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 import gguf
-import ml_dtypes
+import ml_dtypes  # also teaches NumPy, and through it safetensors, the BF16 type
 import numpy as np
 from gguf import GGMLQuantizationType as Type
 from numpy.typing import NDArray
@@ -42,4 +42,4 @@ def _encode_rows(rows: NDArray[Any], kind: Type) -> NDArray[Any]:
 def _f16_of_bf16() -> NDArray[np.float16]:
     """A table, because NumPy rounds to F16 in software."""
     with np.errstate(over="ignore", invalid="ignore"):
-        return np.arange(1 << 16, dtype=np.uint16).view(ml_dtypes.bfloat16).astype(np.float32).astype(np.float16)
+        return (np.arange(1 << 16, dtype=np.uint32) << 16).view(np.float32).astype(np.float16)

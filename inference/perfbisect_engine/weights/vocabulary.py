@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from gguf import TokenType
 from google.protobuf.message import DecodeError
-from sentencepiece.sentencepiece_model_pb2 import ModelProto
+from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
 from perfbisect_engine.weights.checkpoint import TOKENIZERS
 from perfbisect_engine.weights.config import Config

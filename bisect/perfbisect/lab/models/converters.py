@@ -35,6 +35,10 @@ class Converter:
     def name(self) -> str:
         return self.script.path.as_posix()
 
+    @property
+    def heavy(self) -> bool:
+        return not self.script.packages.isdisjoint(HEAVY)
+
     @cached_property
     def key(self) -> str:
         """It runs among the files counted here and no others, so it cannot depend on anything else in the revision."""
@@ -111,7 +115,7 @@ def find_converters(root: Path, model_type: str) -> list[Converter]:
         return []
     project = Project(root)
     converters = [Converter(project.script(path), declared_pins(project, path)) for path in paths]
-    return sorted(converters, key=lambda c: (bool(c.script.packages & set(HEAVY)), len(c.script.packages), len(c.name)))
+    return sorted(converters, key=lambda c: (c.heavy, len(c.script.packages), len(c.name)))
 
 
 def converts_weights(stem: str, model_type: str) -> bool:

@@ -16,6 +16,7 @@ from perfbisect_engine.weights.container import is_gguf
 
 _DRAFT = "draft"  # marks an entry that only feeds quantisers; its date is that of the last use
 _DRAFTS_KEPT = 2  # whatever their size: one for each side of a change of converter
+_READ_BYTES = 1 << 20  # any size would do, as long as it is always the same
 DRAFT_BYTES = 4 << 30  # more drafts are kept while they fit in this, so small models are never converted twice
 
 
@@ -128,5 +129,5 @@ def _settle(file: Path, reload: bool) -> None:
         os.fsync(stream.fileno())
         if reload and hasattr(os, "posix_fadvise"):
             os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-            while stream.read(1 << 20):
+            while stream.read(_READ_BYTES):
                 pass

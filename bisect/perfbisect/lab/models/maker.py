@@ -103,17 +103,20 @@ class Maker:
                 return file
             except RevisionFailed as failure:
                 failures.append(failure)
-        raise failures[0]
+        first = failures[0]
+        if not self._allow_heavy and (heavy := next((c for c in self._found[revision.sha] if c.heavy), None)):
+            raise RevisionFailed(f"{first.reason} ({heavy.name} is tried only with --converter revision)", first.log)
+        raise first
 
     def _builtin(self, route: Route, revision: Revision) -> ModelFile:
         def convert(out: Path, quant: str) -> None:
-            def progress(share: float) -> None:
+            def stop_if_cancelled() -> None:
                 if revision.shell.cancel.is_set():
                     raise Cancelled
 
             self._say(f"Converting the model to {quant}")
             try:
-                self.conversion.write(out, quant, progress)
+                self.conversion.write(out, quant, stop_if_cancelled)
             except WeightsError as error:
                 raise RevisionFailed(str(error).rstrip(".")) from None
             except OSError as error:
