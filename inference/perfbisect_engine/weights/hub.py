@@ -4,7 +4,14 @@ import contextlib
 from collections.abc import Callable
 from pathlib import Path
 
-from huggingface_hub import errors, hf_hub_download, snapshot_download, try_to_load_from_cache
+from huggingface_hub import (
+    errors,
+    get_hf_file_metadata,
+    hf_hub_download,
+    hf_hub_url,
+    snapshot_download,
+    try_to_load_from_cache,
+)
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from perfbisect_engine.weights.checkpoint import COMPANIONS, CONFIG, INDEX, Checkpoint
@@ -28,6 +35,7 @@ def download(model_id: str, check_config: Callable[[Path], object]) -> Checkpoin
     """`check_config` can refuse the model before its gigabytes are fetched."""
     disable_progress_bars()  # they would tear the caller's display
     try:
+        get_hf_file_metadata(hf_hub_url(model_id, CONFIG))  # fails at once offline, where a download retries for 20 s
         config = Path(hf_hub_download(model_id, CONFIG))
         check_config(config)
         # The weights come last, so that a copy which has them is complete.
@@ -41,7 +49,7 @@ def download(model_id: str, check_config: Callable[[Path], object]) -> Checkpoin
 
 
 def _explained(model_id: str, error: Exception) -> WeightsError:
-    response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+    response = getattr(error, "response", None)
     if isinstance(error, errors.GatedRepoError):
         return NoAccess(f"{model_id} is gated. Accept its terms on huggingface.co and run `hf auth login`.")
     if isinstance(error, errors.EntryNotFoundError) and not isinstance(error, errors.LocalEntryNotFoundError):
