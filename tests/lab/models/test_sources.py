@@ -43,6 +43,7 @@ def test_a_ready_file_is_used_as_it_is(project, folder):
     models, end = project.models(model=str(file), quant="Q8_0"), project.commit(project.converter())
     assert models.choose_route([end]) == "Every revision loads ready.gguf as it is, so --quant does not apply."
     assert (models.file_for(end).path, models.wants_quantizer) == (file, False)
+    assert (models.fixed_file, project.models().fixed_file) == (models.file_for(end), None)
     with pytest.raises(RevisionFailed, match="give --model the original weights"):
         models.choose_route([end, project.commit({}, loads="OLD1")])
 

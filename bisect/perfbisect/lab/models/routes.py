@@ -53,6 +53,11 @@ class Models:
         self.description = f"{source.name}, {settings.quant}"
         self.wants_quantizer = settings.quant not in quants.FLOATS
 
+    @property
+    def fixed_file(self) -> ModelFile | None:
+        """The user's ready file, which every revision loads. None where files are converted."""
+        return self._source.file if isinstance(self._source, Ready) else None
+
     def choose_route(self, ends: Sequence[Revision]) -> str:
         """Take the first route that works at all `ends`, and say which. The same ends always get the same route."""
         key = key_of(self.key, self._patch, sorted((end.sha, bool(end.quantizer)) for end in ends))
@@ -66,8 +71,8 @@ class Models:
 
     def file_for(self, revision: Revision) -> ModelFile:
         """Raises RevisionFailed rather than take another route, whose file could show as a change of speed."""
-        if isinstance(self._source, Ready):
-            return self._source.file
+        if self.fixed_file:
+            return self.fixed_file
         assert self._route, "choose_route comes first"
         return self._maker.make(self._route, revision)
 
