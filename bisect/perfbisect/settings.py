@@ -119,6 +119,7 @@ class Settings(BaseModel):
     confidence: Annotated[float, BeforeValidator(_share), Field(gt=0.5, lt=1)] = 0.99
     budget: Duration = 7200
     timeout: Duration | None = None
+    json_file: Annotated[Text | None, Field(alias="json")] = None
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -144,6 +145,13 @@ def option(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def find_file(repo: str) -> Path | None:
+    """perfbisect.toml in the current folder, else at the top of the repository."""
+    start = Path(repo).expanduser().absolute()
+    tops = [folder for folder in (start, *start.parents) if start.is_dir() and (folder / ".git").exists()]
+    return next((file for folder in (Path.cwd(), *tops[:1]) if (file := folder / FILE_NAME).is_file()), None)
+
+
 def load(given: Mapping[str, Any], file: Path | None) -> Settings:
     """The settings of `file`, overridden by those `given` on the command line."""
     stored = _read(file) if file else {}
@@ -165,9 +173,9 @@ def _read(file: Path) -> dict[str, Any]:
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise SettingsError(f"Cannot read {file}: {error}.") from None
     values = {name.replace("-", "_"): value for name, value in table.items()}
-    for name in values:
-        if name not in Settings.model_fields:
-            known = [option(known)[2:] for known in Settings.model_fields]
+    known = [str(field.alias) for field in Settings.model_fields.values()]
+    for name in table:
+        if name.replace("_", "-") not in known:
             close = difflib.get_close_matches(name, known, n=1)
             hint = f"Did you mean {close[0]!r}?" if close else f"The settings are: {', '.join(known)}."
             raise SettingsError(f"{file} has no setting called {name!r}. {hint}")

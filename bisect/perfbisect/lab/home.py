@@ -28,6 +28,10 @@ class Home:
         return self.data / "perfbisect.sqlite"
 
     @property
+    def locks(self) -> Path:
+        return self.data / "perfbisect-locks"
+
+    @property
     def logs(self) -> Path:
         return self.cache / "logs"
 

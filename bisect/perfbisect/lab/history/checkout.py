@@ -30,18 +30,20 @@ class Checkouts:
             self.patch_digest = digest_of([self._patch])
 
     def write(self, sha: str, folder: Path, full: bool = False) -> None:
-        """Fill `folder` as a release archive would, adding the submodules that the user has at hand.
+        """Fill `folder` with the revision's files, and the submodules that the user has at hand.
 
-        A `full` copy is also a git clone at `sha`, and has the other submodules where they can be fetched.
+        Asked for its version, git answers there the same for every revision, so equal code gives equal programs.
+        A `full` copy is a true clone at `sha` instead, and has the other submodules too where they can be fetched.
         """
         self._write(self.repository, sha, folder, full)
+        if not full:
+            _blank_history(folder)
         if self._patch:
-            outside = {"GIT_CEILING_DIRECTORIES": str(folder.parent)}
             try:
-                run_git(folder, "apply", "--ignore-whitespace", self._patch, env=outside)
+                run_git(folder, "apply", "--ignore-whitespace", self._patch)
             except GitFailed as failure:
                 try:  # a backported fix is already part of the later revisions
-                    run_git(folder, "apply", "--ignore-whitespace", "--reverse", "--check", self._patch, env=outside)
+                    run_git(folder, "apply", "--ignore-whitespace", "--reverse", "--check", self._patch)
                 except GitFailed:
                     raise RevisionFailed(f"the patch does not apply ({failure.errors.splitlines()[-1]})") from None
 
@@ -57,7 +59,9 @@ class Checkouts:
                 run_git(folder, *settings, "read-tree", "--reset", "-u", "--no-recurse-submodules", sha, env=env)
             except GitFailed as failure:
                 # A clone may lack large files. Git writes the rest, and the build shows whether these were needed.
-                if not all("unable to read sha1 file" in e or "invalid object" in e for e in failure.errors.split("\n")):
+                if not all(
+                    "unable to read sha1 file" in e or "invalid object" in e for e in failure.errors.split("\n")
+                ):
                     raise
                 run_git(folder, *settings, "read-tree", sha, env=env)
         for path, commit in repository.submodules(sha).items():
@@ -88,9 +92,22 @@ class Checkouts:
         return mirror if mirror and mirror.find(commit) else None
 
 
+def _blank_history(folder: Path) -> None:
+    run_git(folder, "init", "--quiet", "--template=", "--initial-branch=main")
+    commit = "commit refs/heads/main\ncommitter perfbisect <> 0 +0000\ndata 0\n\n"
+    run_git(folder, "fast-import", "--quiet", feed=f"{commit}reset refs/tags/v0.0.0\nfrom refs/heads/main\n")
+    run_git(folder, "read-tree", "--empty")  # some builds depend on the index file
+
+
 def _borrow_history(repository: Repository, sha: str, folder: Path) -> None:
     """What `git clone --shared` makes, which that command refuses to do for shallow and partial clones."""
-    run_git(folder, "init", "--quiet", f"--object-format={repository.git('rev-parse', '--show-object-format')}")
+    run_git(
+        folder,
+        "init",
+        "--quiet",
+        "--template=",
+        f"--object-format={repository.git('rev-parse', '--show-object-format')}",
+    )
     own = folder / ".git"
     (own / "objects/info/alternates").write_text(f"{repository.common_dir / 'objects'}\n")
     if (shallow := repository.common_dir / "shallow").exists():

@@ -50,7 +50,7 @@ def run_git(folder: Path, *arguments: str | Path, env: Mapping[str, str] = {}, f
         stdin.write(os.fsencode(feed))
         stdin.seek(0)
         try:
-            status, output, errors = git.Git(folder).execute(  # type: ignore[call-overload]
+            status, output, errors = git.Git(folder).execute(
                 ["git", *(word for setting in quiet for word in ("-c", setting)), *map(str, arguments)],
                 istream=stdin,
                 env={"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **env},
@@ -182,6 +182,10 @@ class Repository:
         text = self._diff(pairs, "-p", "-U0", "--no-ext-diff", "--", *(f":(literal){path}" for path in paths))
         parts = re.split(r"^([0-9a-f]{40,64})\n", text, flags=re.MULTILINE)
         return dict(zip(parts[1::2], parts[2::2], strict=True))
+
+    def files_with_word(self, word: str, shas: Iterable[str]) -> set[str]:
+        found = self.ask("grep", "-z", "-l", "-I", "-w", "-F", "-e", word, *shas, "--") or ""
+        return {entry.partition(":")[2] for entry in found.split("\0") if entry}
 
     def _diff(self, pairs: Iterable[tuple[str, str]], *options: str) -> str:
         feed = "".join(f"{after} {before}\n" for before, after in pairs)

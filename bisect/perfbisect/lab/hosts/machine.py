@@ -26,13 +26,16 @@ class Machine:
     memory_gib: int
     system: str
 
+    def __str__(self) -> str:
+        cores = f"{self.physical_cores} physical and {self.logical_cores} logical cores"
+        parts = self.cpu, cores, " ".join(self.instruction_sets), f"{self.memory_gib} GiB", self.system
+        return "; ".join(filter(None, parts))
+
 
 @cache
 def describe() -> Machine:
-    fields = dict(
-        (name.strip(), value.strip())
-        for name, _, value in (line.partition(":") for line in _read(Path("/proc/cpuinfo")).splitlines())
-    )
+    lines = (line.partition(":") for line in _read(Path("/proc/cpuinfo")).splitlines())
+    fields = {name.strip(): value.strip() for name, _, value in lines}
     flags = (fields.get("flags") or fields.get("Features", "")).split()
     return Machine(
         cpu=fields.get("model name") or platform.processor() or platform.machine(),

@@ -5,10 +5,11 @@ import os
 import shlex
 import signal
 import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Literal
 
@@ -51,6 +52,12 @@ class Finished:
 
 
 @dataclass(frozen=True)
+class Answer:
+    code: int
+    text: str
+
+
+@dataclass(frozen=True)
 class Shell:
     """Runs commands and appends their output to `log`."""
 
@@ -66,6 +73,13 @@ class Shell:
         self.note(f"$ {command if isinstance(command, str) else shlex.join(map(str, command))}")
         if fault := self.run(command, cwd, TOOL_TIMEOUT).fault:
             raise RevisionFailed(f"{what} {fault}", self.log)
+
+    def output(self, command: Command, cwd: Path, timeout: float = TOOL_TIMEOUT) -> Answer:
+        """Ask a program something. What it prints is returned instead of logged."""
+        with tempfile.TemporaryDirectory() as scratch:
+            file = Path(scratch, "output")
+            code = replace(self, log=file).run(command, cwd, timeout).code
+            return Answer(code, file.read_text(errors="replace"))
 
     def note(self, line: str) -> None:
         with self._open(self.log) as log:

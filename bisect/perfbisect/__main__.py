@@ -1,0 +1,3 @@
+from perfbisect.cli import main
+
+main(prog_name="perfbisect")

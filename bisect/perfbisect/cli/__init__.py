@@ -1,0 +1,57 @@
+"""The command line. Each command imports what it needs only when it runs, so that --help is quick."""
+
+import os
+import signal
+import sys
+from typing import Any
+
+import click
+
+from perfbisect.cli.clean import clean
+from perfbisect.cli.doctor import doctor
+from perfbisect.cli.start import start
+from perfbisect.cli.status import status
+from perfbisect.errors import SettingsError, UserError
+
+_ERROR, _USAGE, _INTERRUPTED = 1, 2, 130
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        # A closed terminal or a `kill` cleans up as Ctrl-C does, unless `nohup` said to carry on.
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is signal.SIG_DFL:
+                signal.signal(number, signal.default_int_handler)
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            _stop("Interrupted. What was measured is kept, and the same command resumes.", _INTERRUPTED)
+        except UserError as error:
+            _stop(f"Error: {error}", _USAGE if isinstance(error, SettingsError) else _ERROR)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            place = f" Check {os.fsdecode(error.filename)}." if isinstance(error.filename, str | bytes) else ""
+            _stop(f"Error: {error.strerror or error}.{place} The same command then resumes.", _ERROR)
+
+
+def _stop(message: str, status: int) -> None:
+    from perfbisect.report.text import plain
+
+    click.echo(plain(message), err=True)
+    sys.exit(status)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="perfbisect")
+def main() -> None:
+    """Find the commit that made a program slower, unattended and by statistical test.
+
+    \b
+    In a clone of the project:
+      perfbisect start --good b1951 --bad b1952
+    """
+
+
+for _command in (start, status, doctor, clean):
+    main.add_command(_command)

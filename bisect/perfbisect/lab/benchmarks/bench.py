@@ -1,0 +1,42 @@
+"""llama-bench's protocol."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import harmonic_mean
+
+from perfbisect.lab.benchmarks.base import Benchmark, Workload
+from perfbisect.lab.builders import Build
+from perfbisect.readers import Measurement
+
+
+class BenchProtocol(Benchmark):
+    role = "bench"
+    readable = ("pp", "tg")
+
+    def command(self, build: Build, model: Path | None, workload: Workload) -> list[str]:
+        always = {
+            "-m --model": model,
+            "-p --n-prompt": workload.n_prompt,
+            "-n --n-gen": workload.n_gen,
+            "-t --threads": workload.threads,
+            "-r --repetitions": 2,  # the first is our warm-up, as the program's own has changed more than once
+            "-o --output": "json",
+        }
+        if_known = {
+            "-b --batch-size": workload.batch_size,
+            "-ub --ubatch-size": workload.batch_size,
+            "-pg": "0,0",
+            "-fa --flash-attn": 0,
+            "-ctk --cache-type-k": "f16",
+            "-ctv --cache-type-v": "f16",
+            "--no-warmup": None,
+        }
+        return self.arguments(build.programs["bench"], always, if_known)
+
+    def select(self, measurements: Sequence[Measurement], workload: Workload) -> Iterable[Measurement]:
+        asked = {"pp": workload.n_prompt, "tg": workload.n_gen}
+        for measurement in measurements:
+            if measurement.metric in asked and measurement.tokens in (None, asked[measurement.metric]):
+                warm = measurement.samples[1:]
+                yield replace(measurement, rate=harmonic_mean(warm)) if warm else measurement

@@ -1,0 +1,26 @@
+"""The user's own --bench command."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from perfbisect.errors import SettingsError
+from perfbisect.lab.benchmarks.base import Benchmark, Workload
+from perfbisect.lab.builders import Build
+from perfbisect.lab.commands import fill
+from perfbisect.settings import Settings
+
+
+class UserBenchmark(Benchmark):
+    role = None
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        assert settings.bench
+        self._command = settings.bench
+        self.needs_model = "{model}" in settings.bench
+        self.resizable = "{n_prompt}" in settings.bench and "{n_gen}" in settings.bench
+        if (settings.model or settings.shape) and not self.needs_model:
+            raise SettingsError("--bench does not use the model. Write {model} where its path belongs.")
+
+    def command(self, build: Build, model: Path | None, workload: Workload) -> str:
+        return fill(self._command, {"model": model, **asdict(workload)})

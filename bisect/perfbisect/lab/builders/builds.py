@@ -1,0 +1,202 @@
+"""The cache of finished builds, keyed by source, settings and toolchain."""
+
+import os
+import re
+import shutil
+import time
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from perfbisect.errors import RevisionFailed
+from perfbisect.lab.builders.base import Builder, Tree, Workspace, is_program
+from perfbisect.lab.builders.cmake import CMake
+from perfbisect.lab.builders.command import UserCommand
+from perfbisect.lab.builders.make import Make
+from perfbisect.lab.builders.meson import Meson
+from perfbisect.lab.builders.python import Python
+from perfbisect.lab.builders.roles import Help, Role, ask_help, candidates
+from perfbisect.lab.builders.toolchain import Toolchain, find_tool, version_of
+from perfbisect.lab.cache import key_of
+from perfbisect.lab.commands import command_key, command_words
+from perfbisect.lab.history import Checkouts
+from perfbisect.lab.home import Home
+from perfbisect.lab.hosts import machine
+from perfbisect.lab.hosts.process import Shell
+from perfbisect.settings import Settings
+
+BUILDERS: tuple[type[Builder], ...] = (CMake, Meson, Make, Python)
+"""In order of preference."""
+
+_BLAMES_GIT = re.compile(r"^fatal: |submodule|\b0\.0\.0\b", re.MULTILINE)
+
+
+class NoProgram(RevisionFailed):
+    """The revision has no program in the role that the benchmark needs."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    benchmark: Role | None
+    """None where the user's own command is the benchmark."""
+    quantizer: bool
+
+
+@dataclass(frozen=True)
+class Program:
+    path: Path
+    options: frozenset[str]
+    """What its --help lists. Empty if it has none."""
+    identity: str
+
+
+@dataclass(frozen=True)
+class Build:
+    source: Path
+    builder: str
+    programs: Mapping[Role, Program]
+    search_path: tuple[Path, ...]
+    """The folders that hold its programs."""
+    inputs: frozenset[str]
+    """The repository's files that the build is known to have read."""
+    inputs_complete: bool
+    """Whether its programs can be expected to depend on no other files."""
+    seconds: float
+
+
+class Builds:
+    def __init__(self, settings: Settings, checkouts: Checkouts, home: Home, ends: Sequence[str]) -> None:
+        self._settings, self._checkouts, self._shelf = settings, checkouts, home.shelf("builds")
+        self.toolchain = Toolchain(settings, home)
+        # Another builder gives other flags, so one that both ends have is kept all the way.
+        at_ends = [self._detect(end) for end in ends]
+        self._preferred = [builder for builder in at_ends[0] if all(builder in found for found in at_ends)]
+        for builder in map(self._builder, ends):
+            self.toolchain.require(builder.tool, builder.needs_compiler)
+        tools = [version_of(path) for builder in BUILDERS if builder.tool and (path := find_tool(builder.tool))]
+        self._named = frozenset(Path(word).name for word in command_words(settings.bench or ""))
+        flags = [command_key(settings.build)] if settings.build else settings.build_flags
+        preferred = [builder.name for builder in self._preferred]
+        self.key = key_of(self.toolchain.key, tools, preferred, flags, checkouts.patch_digest)
+
+    def kept(self, sha: str, wanted: Wanted) -> Build | None:
+        key = self._key(sha, wanted)
+        facts = self._shelf.find(key)
+        return None if facts is None else _from_facts(self._shelf.root / key, facts)
+
+    def kept_commits(self) -> set[str]:
+        """The commits that have a build under some settings."""
+        return {entry.name.partition("-")[0] for entry in self._shelf.root.glob("*-*")}
+
+    def obtain(self, sha: str, wanted: Wanted, shell: Shell) -> Build:
+        key = self._key(sha, wanted)
+        return _from_facts(*self._shelf.obtain(key, lambda folder: self._make(sha, wanted, shell, folder)))
+
+    def _key(self, sha: str, wanted: Wanted) -> str:
+        named = () if wanted.benchmark or self._settings.build else sorted(self._named)
+        return f"{sha}-{key_of(self.key, wanted, named)[:12]}"
+
+    def _detect(self, sha: str) -> list[type[Builder]]:
+        if self._settings.build:
+            return [UserCommand]
+        files = self._checkouts.repository.files(sha)
+        tree = Tree(files, lambda path: self._checkouts.repository.read(files[path]))
+        found = [builder for builder in BUILDERS if builder.detects(tree)]
+        if self._settings.builder:
+            return [builder for builder in found if builder.name == self._settings.builder]
+        if Python in found and Python.leads(tree):
+            found.sort(key=lambda builder: builder is not Python)
+        return found or ([UserCommand] if self._settings.bench else [])
+
+    def _builder(self, sha: str) -> type[Builder]:
+        found = self._detect(sha)
+        if not found and self._settings.builder:
+            raise RevisionFailed(f"it has no build files for --builder {self._settings.builder}")
+        if not found:
+            raise RevisionFailed("it has no CMake, Meson, Make or Python build files; give --build and --bench")
+        return next((builder for builder in self._preferred if builder in found), found[0])
+
+    def _make(self, sha: str, wanted: Wanted, shell: Shell, folder: Path) -> dict[str, Any]:
+        """Build without the real history where the project allows it: a version stamp makes every binary differ."""
+        builder = self._builder(sha)
+        full = builder.needs_git or wanted.benchmark is None
+        shell.log.unlink(missing_ok=True)
+        try:
+            return self._make_with(builder, sha, wanted, shell, folder, full)
+        except RevisionFailed as failure:
+            log = failure.log.read_text(errors="replace") if failure.log else ""
+            names_submodule = any(Path(path).name in log for path in self._checkouts.repository.submodules(sha))
+            if full or not (names_submodule or _BLAMES_GIT.search(log)):
+                raise
+        shutil.rmtree(folder / "src")
+        shell.log.unlink()
+        return self._make_with(builder, sha, wanted, shell, folder, full=True)
+
+    def _make_with(
+        self, kind: type[Builder], sha: str, wanted: Wanted, shell: Shell, folder: Path, full: bool
+    ) -> dict[str, Any]:
+        start, source, inputs = time.monotonic(), folder / "src", folder / "inputs.txt"
+        inputs.write_bytes(b"")
+        self._checkouts.write(sha, source, full)
+        flags = (self._settings.build,) if self._settings.build else self._settings.build_flags
+        building = replace(shell, env=self.toolchain.environment(source, inputs))
+        builder = kind(Workspace(source, building, flags, machine.build_jobs()))
+        available = builder.configure()
+        if wanted.benchmark is None:
+            builder.compile(self._named & available.keys())
+        roles: list[Role] = [wanted.benchmark] if wanted.benchmark else []
+        found = _compile_by_role(builder, available, [*roles, "quantize"] if wanted.quantizer else roles, shell)
+        paths = {role: path for role, (path, _) in found.items()}
+        read = {*map(os.fsdecode, inputs.read_bytes().splitlines()), *map(str, builder.definition())}
+        inputs.unlink()
+        identities = builder.seal(list(paths.values())) if wanted.benchmark else None
+        builder.tidy()
+        return {
+            "builder": kind.name,
+            "programs": {
+                role: {
+                    "path": str(path.relative_to(folder)),
+                    "options": sorted(help_.options),
+                    "identity": identities[path] if identities else folder.name,
+                }
+                for role, (path, help_) in found.items()
+            },
+            "search_path": sorted({str(p.parent.relative_to(folder)) for p in available.values() if is_program(p)}),
+            "inputs": sorted({os.path.relpath(name, source) for name in read if Path(name).is_relative_to(source)}),
+            "inputs_complete": identities is not None and kind.needs_compiler,
+            "seconds": time.monotonic() - start,
+        }
+
+
+def _compile_by_role(
+    builder: Builder, available: Mapping[str, Path], roles: Collection[Role], shell: Shell
+) -> dict[Role, tuple[Path, Help]]:
+    """Build the likeliest program for each role, and the next one while its --help does not bear the name out."""
+    waiting = {role: candidates(role, available) for role in roles}
+    found: dict[Role, tuple[Path, Help]] = {}
+    while True:
+        for role, names in waiting.items():
+            if role != "quantize" and not names and role not in found:
+                raise NoProgram(f"it has no program named like *-{role}; give --bench")
+        trying = {role: names.pop(0) for role, names in waiting.items() if names}
+        if not trying:
+            return found
+        builder.compile(list(trying.values()))
+        for role, name in trying.items():
+            if is_program(path := available[name]):
+                help_ = ask_help(role, path, shell)
+                if help_.fit == "yes":
+                    waiting[role].clear()
+                if help_.fit == "yes" or (help_.fit == "unknown" and role not in found):
+                    found[role] = path, help_
+
+
+def _from_facts(folder: Path, facts: Mapping[str, Any]) -> Build:
+    programs = {
+        role: Program(folder / program["path"], frozenset(program["options"]), program["identity"])
+        for role, program in facts["programs"].items()
+    }
+    search_path = tuple(folder / name for name in facts["search_path"])
+    inputs = frozenset(facts["inputs"]), facts["inputs_complete"]
+    return Build(folder / "src", facts["builder"], programs, search_path, *inputs, facts["seconds"])

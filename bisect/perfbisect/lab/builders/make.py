@@ -1,0 +1,41 @@
+"""GNU Make, whose database lists the targets."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+
+from perfbisect.lab.builders.base import Builder, Tree
+from perfbisect.lab.builders.roles import has_role
+
+_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_RULE = re.compile(r"^(?<!# Not a target:\n)([\w./+-]+):(?!=)", re.MULTILINE)
+
+
+class Make(Builder):
+    name = tool = "make"
+
+    @classmethod
+    def detects(cls, tree: Tree) -> bool:
+        return any(name in tree.paths for name in _MAKEFILES)
+
+    def configure(self) -> Mapping[str, Path]:
+        workspace = self.workspace
+        # Asking after a target that does not exist prints the rules and runs none of them.
+        listing = ["make", "--print-data-base", "--question", "--no-builtin-rules", *workspace.flags, ".DEFAULT"]
+        database = workspace.shell.output(listing, workspace.source).text
+        phony = " ".join(re.findall(r"^\.PHONY:(.*)", database, re.MULTILINE)).split()
+        self._targets = {Path(target).name: target for target in _RULE.findall(database) if target not in phony}
+        if any(map(has_role, self._targets)):
+            return {name: workspace.source / target for name, target in self._targets.items() if "." not in name}
+        self._targets = {}  # the default target makes the programs under names that the rules do not show
+        return workspace.new_programs(self._command())
+
+    def compile(self, programs: Collection[str]) -> None:
+        if self._targets:
+            self.workspace.run("the build", self._command(*(self._targets[name] for name in programs)))
+
+    def definition(self) -> Iterable[Path]:
+        return (file for file in self.workspace.files() if file.name in _MAKEFILES or file.suffix == ".mk")
+
+    def _command(self, *targets: str) -> list[str]:
+        return ["make", f"-j{self.workspace.jobs}", *self.workspace.flags, *targets]

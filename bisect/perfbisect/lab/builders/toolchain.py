@@ -1,0 +1,102 @@
+"""The compilers and tools that builds use, and the environment that routes compiles through the object cache."""
+
+import os
+import shlex
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+from perfbisect.errors import UserError
+from perfbisect.lab.builders import object_cache
+from perfbisect.lab.cache import digest_of, key_of
+from perfbisect.lab.home import Home
+from perfbisect.lab.hosts import machine
+from perfbisect.lab.hosts.process import Shell
+from perfbisect.settings import Settings
+
+_COMPILERS = {"CC": ("cc", "gcc", "clang"), "CXX": ("c++", "g++", "clang++")}
+_BUILD_VARIABLES = (
+    *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CPATH", "LIBRARY_PATH", "PKG_CONFIG_PATH"),
+    *("CMAKE_ARGS", "CMAKE_GENERATOR", "CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE", "MAKEFLAGS", "CUDACXX"),
+    *("RUSTFLAGS", "GOFLAGS"),
+)
+_SHIM = """#!/bin/sh
+PATH={path}
+exec {python} -I -S {cache} {compiler} "$@"
+"""
+
+
+def search_path() -> str:
+    """The user's PATH, then the tools installed beside perfbisect, such as Ninja."""
+    return os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
+
+
+def find_tool(name: str) -> str | None:
+    found = shutil.which(Path(name).expanduser(), path=search_path())
+    return str(Path(found).absolute()) if found else None
+
+
+def version_of(tool: str) -> str:
+    return Shell(Path(os.devnull)).output([tool, "--version"], Path(tool).parent).text.partition("\n")[0]
+
+
+class Toolchain:
+    def __init__(self, settings: Settings, home: Home) -> None:
+        self._home = home
+        self._variables = {name: os.environ[name] for name in _BUILD_VARIABLES if os.environ.get(name)}
+        self._compilers = {name: path for names in _COMPILERS.values() for name in names if (path := find_tool(name))}
+        self._chosen: dict[str, str] = {}
+        for variable, name in (("CC", settings.cc), ("CXX", settings.cxx or _cxx_beside(settings.cc))):
+            if name and not find_tool(name):
+                raise UserError(f"The compiler {name} was not found. Install it, or correct --{variable.lower()}.")
+            if path := find_tool(name or self._variables.get(variable, "")):
+                self._chosen[variable] = Path(path).name
+                # Also under the default name, for a Makefile that ignores the variable.
+                self._compilers |= {Path(path).name: path, _COMPILERS[variable][0]: path}
+        real = {path: Path(path).resolve() for path in self._compilers.values()}
+        versions = {path: (version_of(path), digest_of([file])) for path, file in real.items()}
+        self.description = next((versions[self._compilers[n]][0] for n in _COMPILERS["CC"] if n in self._compilers), "")
+        # A native build depends on the CPU too.
+        cpu = machine.describe()
+        self.key = key_of(self._compilers, versions, self._variables, cpu.cpu, cpu.instruction_sets, sys.version)
+
+    def require(self, tool: str | None, compiler: bool) -> None:
+        if compiler and not self.description and "CC" not in self._variables:
+            raise UserError("No C compiler is on PATH. Install gcc or clang, or name one with --cc.")
+        if tool and not find_tool(tool):
+            raise UserError(f"This project builds with {tool}, which is not on PATH. Install it, or use --builder.")
+
+    def environment(self, source: Path, inputs: Path) -> dict[str, str]:
+        """For building in `source`. The compilers append the files that they read to `inputs`."""
+        shims, _ = self._home.shelf("compilers").obtain(
+            key_of(self.key, sys.executable, object_cache.__file__, search_path()), self._write_shims
+        )
+        return self._chosen | {
+            "PATH": os.pathsep.join([str(shims / "bin"), search_path()]),
+            "CMAKE_GENERATOR": self._variables.get("CMAKE_GENERATOR", "Ninja"),
+            "SOURCE_DATE_EPOCH": "315532800",  # fixes __DATE__; a wheel can hold nothing older than this, 1980
+            object_cache.SOURCE: str(source),
+            object_cache.INPUTS: str(inputs),
+            object_cache.OBJECTS: str(self._home.shelf("objects").root / self.key),
+        }
+
+    def _write_shims(self, folder: Path) -> dict[str, str]:
+        (folder / "bin").mkdir()
+        for name, compiler in self._compilers.items():
+            words = {"path": search_path(), "python": sys.executable, "cache": object_cache.__file__}
+            shim = folder / "bin" / name
+            shim.write_text(
+                _SHIM.format(compiler=shlex.quote(compiler), **{k: shlex.quote(v) for k, v in words.items()})
+            )
+            shim.chmod(0o755)
+        return {}
+
+
+def _cxx_beside(cc: str | None) -> str | None:
+    """g++-13 for gcc-13, so that --cc alone does not mix two compilers."""
+    if not cc:
+        return None
+    path = Path(cc)
+    cxx = str(path.with_name(path.name.replace("clang", "clang++").replace("gcc", "g++")))
+    return cxx if cxx != str(path) and find_tool(cxx) else None

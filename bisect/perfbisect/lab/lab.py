@@ -1,0 +1,266 @@
+"""Gets revisions ready, and measures them."""
+
+import os
+import shlex
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from perfbisect.errors import RevisionFailed
+from perfbisect.lab.benchmarks import WALL, Benchmark, Workload, benchmarks_for
+from perfbisect.lab.builders import Build, Builds, NoProgram, Wanted
+from perfbisect.lab.cache import key_of
+from perfbisect.lab.history import Checkouts
+from perfbisect.lab.home import Home
+from perfbisect.lab.hosts import machine
+from perfbisect.lab.hosts.process import Shell
+from perfbisect.lab.models import ModelFile, Models, Revision
+from perfbisect.readers import Unreadable, decode
+from perfbisect.search import TimedOut, Timing
+from perfbisect.settings import Settings
+
+FIRST_TIMEOUT = 1800  # seconds for a run of unknown length; a 7B model on a slow laptop needs a few hundred
+_ROLE_NAMES = {"bench": "llama-bench's protocol", "cli": "llama-cli's protocol", None: "the --bench command"}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A revision's program, with its own model file or with that of the revision `model_of`."""
+
+    sha: str
+    model_of: str | None = None
+
+
+@dataclass(frozen=True)
+class Ready:
+    build: Build
+    model: ModelFile | None
+    identity: str
+    """Equal for subjects that cannot differ in speed."""
+    seconds: float
+    """What getting ready costs from cold."""
+
+
+@dataclass(frozen=True)
+class Measured:
+    started: float
+    seconds: float
+    rates: Mapping[str, float] | None
+    """None after a timeout."""
+
+    def observation(self, commit: int, tag: str) -> Timing | TimedOut:
+        if self.rates is None:
+            return TimedOut(commit, tag, self.started, self.seconds)
+        return Timing(commit, tag, self.started, self.seconds, self.rates)
+
+
+class UnreadableOutput(RevisionFailed):
+    """The benchmark ran, and gave no usable number."""
+
+
+class EndFailed(Exception):
+    def __init__(self, sha: str, failure: RevisionFailed) -> None:
+        self.sha, self.failure = sha, failure
+
+
+class Lab:
+    """For the revisions between two ends, which decide the builder, the protocol and the route to the model file."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        checkouts: Checkouts,
+        home: Home,
+        models: Models | None,
+        ends: Sequence[str],
+        cancel: threading.Event,
+    ) -> None:
+        self._settings, self._home, self._models, self._ends, self._cancel = settings, home, models, ends, cancel
+        try:
+            self.builds = Builds(settings, checkouts, home, ends)
+        except RevisionFailed as failure:
+            raise EndFailed(ends[0], failure) from None
+        self.benchmark: Benchmark = benchmarks_for(settings)[0]
+        self._ready: dict[Subject, Ready] = {}
+        self._waited: dict[str, float] = {}
+
+    def open(self) -> dict[str, str]:
+        """Get the ends ready. Returns what was chosen, for the report."""
+        for benchmark in benchmarks_for(self._settings):
+            self.benchmark = benchmark
+            builds = self._build(self._ends, ())
+            if not any(isinstance(build, NoProgram) for build in builds.values()):
+                break
+        ends = {sha: build for sha, build in builds.items() if isinstance(build, Build)}
+        for sha, build in builds.items():
+            if isinstance(build, RevisionFailed):
+                raise EndFailed(sha, build)
+        names = dict.fromkeys(p.path.name for end in ends.values() for r, p in end.programs.items() if r != "quantize")
+        chosen = {
+            "builder": " then ".join(dict.fromkeys(end.builder for end in ends.values())),
+            "benchmark": ", ".join(filter(None, [" then ".join(names), _ROLE_NAMES[self.benchmark.role]])),
+        }
+        if self._models:
+            try:
+                route = self._models.choose_route([self._revision(sha, end) for sha, end in ends.items()])
+            except RevisionFailed as failure:
+                blamed = (sha for sha in self._ends if failure.log and failure.log.name.startswith(sha[:12]))
+                raise EndFailed(next(blamed, self._ends[0]), failure) from None
+            chosen |= {"model": self._models.description, "conversion": route}
+        return chosen
+
+    @property
+    def workload(self) -> Workload:
+        """The one that the user asked for."""
+        settings = self._settings
+        threads = settings.threads or machine.default_threads(settings.cpus)
+        return Workload(settings.n_prompt, settings.n_gen, settings.batch_size, threads)
+
+    def prepare(self, subjects: Sequence[Subject], spare: Sequence[str] = ()) -> dict[Subject, Ready | RevisionFailed]:
+        """Build and convert. Idle cores work on `spare` meanwhile, and nothing is left running."""
+        missing = [subject for subject in subjects if subject not in self._ready]
+        builds = self._build(list({sha: 0 for s in missing for sha in (s.sha, s.model_of) if sha}), spare)
+        outcomes: dict[Subject, Ready | RevisionFailed] = {}
+        for subject in subjects:
+            try:
+                if subject in missing:
+                    self._ready[subject] = self._assemble(subject, builds)
+                outcomes[subject] = self._ready[subject]
+            except RevisionFailed as failure:
+                outcomes[subject] = failure
+        return outcomes
+
+    def is_ready(self, subject: Subject) -> bool:
+        return subject in self._ready or subject.sha in self._ends
+
+    def run_log(self, sha: str) -> Path:
+        """The output of the commit's latest run."""
+        return self._shell(sha, "run").log
+
+    def ready(self, subject: Subject) -> Ready:
+        outcome = self.prepare([subject])[subject]
+        if isinstance(outcome, RevisionFailed):
+            raise outcome
+        return outcome
+
+    def kept(self, shas: Collection[str]) -> dict[str, str]:
+        """The identities of those commits that need no build."""
+        kept = {sha: self.builds.kept(sha, self._wanted) for sha in self.builds.kept_commits() & set(shas)}
+        model = self._models.fixed_file if self._models else None
+        unknown_model = self._models is not None and model is None
+        return {sha: sha if unknown_model else self._identity(build, model) for sha, build in kept.items() if build} | {
+            s.sha: ready.identity for s, ready in self._ready.items() if s.sha in kept and not s.model_of
+        }
+
+    def measure(
+        self, subject: Subject, workload: Workload, timeout: float, metrics: Collection[str], under: Sequence[str] = ()
+    ) -> Measured:
+        """Run the benchmark once, `under` a profiler if one is given. It must yield all of `metrics`."""
+        ready = self.ready(subject)
+        model = ready.model.path if ready.model else None
+        return self._run(subject.sha, ready.build, model, workload, timeout, metrics, under)
+
+    @property
+    def _wanted(self) -> Wanted:
+        return Wanted(self.benchmark.role, bool(self._models and self._models.wants_quantizer))
+
+    def _shell(self, sha: str, kind: str) -> Shell:
+        return Shell(self._home.logs / f"{sha[:12]}-{self.builds.key[:6]}-{kind}.log", cancel=self._cancel)
+
+    def _build(self, shas: Sequence[str], spare: Sequence[str]) -> dict[str, Build | RevisionFailed]:
+        def obtain(sha: str, shell: Shell) -> Build | RevisionFailed:
+            try:
+                return self.builds.obtain(sha, self._wanted, shell)
+            except RevisionFailed as failure:
+                return failure
+
+        needed = [sha for sha in shas if not self.builds.kept(sha, self._wanted)]
+        if not needed:
+            return {sha: obtain(sha, self._shell(sha, "build")) for sha in shas}
+        # A user's own command may write to one place whichever checkout it is in.
+        alone = self._settings.build is not None
+        start, enough = time.monotonic(), threading.Event()
+        with ThreadPoolExecutor(1 if alone else len(shas) + len(spare)) as pool:
+            try:
+                futures = {sha: pool.submit(obtain, sha, self._shell(sha, "build")) for sha in shas}
+                for sha in () if alone else set(spare) - set(shas):
+                    pool.submit(obtain, sha, replace(self._shell(sha, "build"), spare_time=True, cancel=enough))
+                built = {sha: future.result() for sha, future in futures.items()}
+            except BaseException:
+                self._cancel.set()
+                raise
+            finally:
+                enough.set()
+        self._waited |= dict.fromkeys(needed, (time.monotonic() - start) / len(needed))
+        return built
+
+    def _assemble(self, subject: Subject, builds: Mapping[str, Build | RevisionFailed]) -> Ready:
+        def built(sha: str) -> Build:
+            if isinstance(build := builds[sha], RevisionFailed):
+                raise build
+            return build
+
+        start, build, owner = time.monotonic(), built(subject.sha), subject.model_of or subject.sha
+        model = self._models.file_for(self._revision(owner, built(owner))) if self._models else None
+        seconds = self._waited.get(subject.sha, build.seconds) + time.monotonic() - start
+        return Ready(build, model, self._identity(build, model), seconds)
+
+    def _identity(self, build: Build, model: ModelFile | None) -> str:
+        role = self.benchmark.role
+        return key_of(build.programs[role].identity if role else build.source, model and model.digest)
+
+    def _revision(self, sha: str, build: Build) -> Revision:
+        def try_model(file: Path) -> None:
+            brief = replace(self.workload, n_prompt=2, n_gen=1)
+            measured = self._run(sha, build, file, brief, self._settings.timeout or FIRST_TIMEOUT, (), ())
+            if measured.rates is None:
+                raise RevisionFailed("the benchmark timed out", self.run_log(sha))
+
+        quantizer = build.programs.get("quantize")
+        command, identity = ((str(quantizer.path),), quantizer.identity) if quantizer else (None, None)
+        return Revision(sha, command, identity, try_model, self._shell(sha, "model"))
+
+    def _run(
+        self,
+        sha: str,
+        build: Build,
+        model: Path | None,
+        workload: Workload,
+        timeout: float,
+        metrics: Collection[str],
+        under: Sequence[str],
+    ) -> Measured:
+        command = self.benchmark.command(build, model, workload)
+        shown = command if isinstance(command, str) else shlex.join(map(str, command))
+        if under:
+            command = [*under, *(["sh", "-c", command] if isinstance(command, str) else command)]
+        path = os.pathsep.join([*map(str, build.search_path), os.environ.get("PATH", os.defpath)])
+        shell = replace(self._shell(sha, "run"), env={"PATH": path} | self._settings.env, cpus=self._settings.cpus)
+        with tempfile.TemporaryDirectory() as scratch:
+            out, err = Path(scratch, "out"), Path(scratch, "err")
+            finished = replace(shell, log=out).run(command, build.source, timeout, errors=err)
+            output = "\n".join(decode(file.read_bytes()) for file in (err, out))
+        shell.log.parent.mkdir(parents=True, exist_ok=True)
+        shell.log.write_text(f"$ {shown}\n{output}", errors="replace")
+        if finished.stopped == "time":
+            return Measured(finished.started, finished.seconds, None)
+        if finished.fault:
+            raise RevisionFailed(f"the benchmark {finished.fault}", shell.log)
+        rates = {WALL: 1 / finished.seconds}
+        try:
+            if self._settings.metric != (WALL,):
+                rates |= self.benchmark.rates(output, workload)
+            if missing := [metric for metric in metrics if metric not in rates]:
+                raise Unreadable(f"it has no rate for {missing[0]}")
+        except Unreadable as cause:
+            raise UnreadableOutput(f"the benchmark's output cannot be read: {cause}", shell.log) from None
+        return Measured(finished.started, finished.seconds, rates)
+
+
+def models_for(settings: Settings, checkouts: Checkouts, home: Home, say: Callable[[str], None]) -> Models | None:
+    """None where the benchmark takes no model."""
+    return Models(settings, checkouts, home, say) if benchmarks_for(settings)[0].needs_model else None

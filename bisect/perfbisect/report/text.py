@@ -1,0 +1,19 @@
+"""Users' text stays text: no markup is read in it, and it cannot steer the terminal."""
+
+import re
+
+from rich.console import Console
+
+_CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_PIPED_WIDTH = 10_000  # so that each piped line stays one line
+
+
+def console(stderr: bool = False) -> Console:
+    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not made.is_terminal:
+        made.width = _PIPED_WIDTH
+    return made
+
+
+def plain(text: str) -> str:
+    return _CONTROL.sub("", text)

@@ -1,0 +1,140 @@
+"""The SQLite file. Each write is its own transaction, so an interruption loses nothing that had finished."""
+
+import json
+import sqlite3
+import time
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from perfbisect.errors import RevisionFailed, UserError
+from perfbisect.search import Built, Observation, Skipped, TimedOut, Timing
+
+FORMAT_VERSION = 1
+_RUN_KINDS = "('timed', 'timed out', 'crashed')"
+
+
+@dataclass(frozen=True)
+class JobRow:
+    id: int
+    key: str
+    repository: str
+    good: str | None
+    bad: str
+    started: float
+    seconds: float
+    progress: str
+    result: str | None
+
+
+@dataclass(frozen=True)
+class Totals:
+    builds: int
+    runs: int
+    timed: frozenset[str]
+    """The commits that were run."""
+
+
+@dataclass(frozen=True)
+class Skip:
+    reason: str
+    log: str | None
+
+
+class Store:
+    def __init__(self, file: Path) -> None:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            self._db = sqlite3.connect(file, timeout=60, isolation_level=None)
+            version = self._db.execute("PRAGMA user_version").fetchone()[0]
+            if version > FORMAT_VERSION:
+                raise UserError(f"A newer perfbisect wrote {file}. Upgrade, or set PERFBISECT_HOME to another folder.")
+            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+            if not version:
+                schema = files(__package__).joinpath("schema.sql").read_text()
+                self._db.executescript(f"BEGIN IMMEDIATE; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
+        except sqlite3.DatabaseError as error:
+            raise UserError(f"Cannot open {file}: {error}. Move it away, or set PERFBISECT_HOME.") from None
+
+    def close(self) -> None:
+        self._db.close()
+
+    def jobs(self) -> list[JobRow]:
+        """Newest first."""
+        return [JobRow(*row) for row in self._db.execute("SELECT * FROM jobs ORDER BY id DESC")]
+
+    def latest_job(self, key: str) -> JobRow | None:
+        row = self._db.execute("SELECT * FROM jobs WHERE key = ? ORDER BY id DESC LIMIT 1", (key,)).fetchone()
+        return JobRow(*row) if row else None
+
+    def new_job(self, key: str, repository: str, good: str | None, bad: str) -> JobRow:
+        insert = "INSERT INTO jobs (key, repository, good, bad, started) VALUES (?, ?, ?, ?, ?)"
+        job = self._db.execute(insert, (key, *map(_text, (repository, good, bad)), time.time())).lastrowid
+        return JobRow(*self._db.execute("SELECT * FROM jobs WHERE id = ?", (job,)).fetchone())
+
+    def update_job(self, job: int, seconds: float, progress: str, result: str | None = None) -> None:
+        update = "UPDATE jobs SET seconds = ?, progress = ?, result = ? WHERE id = ?"
+        self._db.execute(update, (seconds, _text(progress), result, job))
+
+    def add(
+        self,
+        job: int,
+        inquiry: str,
+        sha: str,
+        seen: Observation,
+        failure: RevisionFailed | None = None,
+        ran: bool = False,
+    ) -> None:
+        """`ran` tells a crash from a failed build. A build that took no time was found in the cache."""
+        row: dict[str, Any] = {"job": job, "inquiry": inquiry, "position": seen.commit, "sha": sha}
+        row["seconds"] = seen.seconds
+        match seen:
+            case Built():
+                row |= {"kind": "built" if seen.seconds else "kept", "identity": seen.identity}
+            case Skipped():
+                row["kind"] = "crashed" if ran else "not built"
+            case Timing():
+                row |= {"kind": "timed", "tag": seen.tag, "started": seen.started, "rates": json.dumps(seen.rates)}
+            case TimedOut():
+                row |= {"kind": "timed out", "tag": seen.tag, "started": seen.started}
+        if failure:
+            row |= {"fault": _text(failure.reason), "log": _text(failure.log)}
+        self._db.execute(f"INSERT INTO observations ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
+
+    def observations(self, job: int, inquiry: str) -> list[Observation]:
+        rows = self._db.execute(
+            "SELECT kind, position, seconds, identity, tag, started, rates FROM observations"
+            " WHERE job = ? AND inquiry = ? ORDER BY id",
+            (job, inquiry),
+        )
+        return [_observation(*row) for row in rows]
+
+    def totals(self, job: int) -> Totals:
+        builds, runs = self._db.execute(
+            f"SELECT COUNT(DISTINCT sha) FILTER (WHERE kind != 'kept'), COUNT(*) FILTER (WHERE kind IN {_RUN_KINDS})"
+            " FROM observations WHERE job = ?",
+            (job,),
+        ).fetchone()
+        timed = self._db.execute("SELECT DISTINCT sha FROM observations WHERE job = ? AND kind LIKE 'timed%'", (job,))
+        return Totals(builds, runs, frozenset(sha for (sha,) in timed))
+
+    def faults(self, job: int) -> dict[str, Skip]:
+        """The first thing that went wrong with each commit."""
+        query = "SELECT sha, fault, log FROM observations WHERE job = ? AND fault IS NOT NULL ORDER BY id DESC"
+        return {sha: Skip(fault, log) for sha, fault, log in self._db.execute(query, (job,))}
+
+
+def _observation(
+    kind: str, position: int, seconds: float, identity: str, tag: str, started: float, rates: str
+) -> Observation:
+    if kind == "timed":
+        return Timing(position, tag, started, seconds, json.loads(rates))
+    if kind == "timed out":
+        return TimedOut(position, tag, started, seconds)
+    return Built(position, identity, seconds) if kind in ("built", "kept") else Skipped(position, seconds)
+
+
+def _text(value: object) -> str | None:
+    """SQLite takes only valid Unicode, which a path need not be."""
+    return None if value is None else str(value).encode(errors="replace").decode()

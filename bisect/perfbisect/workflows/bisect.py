@@ -1,0 +1,194 @@
+"""`perfbisect start`: from two names to an answer."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+
+from perfbisect.errors import RevisionFailed, UserError
+from perfbisect.lab.builders.toolchain import Toolchain
+from perfbisect.lab.cache import key_of
+from perfbisect.lab.commands import command_key
+from perfbisect.lab.history import Checkouts, Commit, Repository, resolve
+from perfbisect.lab.home import Home
+from perfbisect.lab.hosts import machine
+from perfbisect.lab.hosts.process import Cancelled
+from perfbisect.lab.lab import EndFailed, models_for
+from perfbisect.search import Verdict
+from perfbisect.settings import Settings
+from perfbisect.workflows import failures
+from perfbisect.workflows.hunt import Hunt
+from perfbisect.workflows.job import Job, open_job
+from perfbisect.workflows.outcome import Bisection, Findings, Judged, from_json, to_json
+from perfbisect.workflows.progress import Progress, counted, duration
+from perfbisect.workflows.study import Study
+
+# Without --good, each look back goes this many times further. A look costs a build, and the search two more.
+_FIRST_LOOK_BACK, _LOOK_BACK_FACTOR = 8, 4
+# These say where things are or when to stop. The rest, and what these point to, decide what is measured.
+_NOT_IN_KEY = {"repo", "good", "bad", "budget", "json_file", "patch", "model", "shape"}
+
+
+def bisect(settings: Settings, home: Home, progress: Progress, fresh: bool = False) -> Bisection:
+    if settings.cpus:
+        machine.check_cpus(settings.cpus)
+    progress.step("Reading the history")
+    repository = Repository.open(settings.repo, home.shelf("repositories"))
+    good, bad = _ends(repository, settings, progress)
+    checkouts = Checkouts(repository, home.shelf("repositories"), settings.patch)
+    toolchain = Toolchain(settings, home)
+    models = models_for(settings, checkouts, home, progress.step)
+    key = key_of(
+        good and good.sha,
+        bad.sha,
+        settings.model_dump(exclude=_NOT_IN_KEY),
+        [command_key(command) for command in (settings.build, settings.bench) if command],
+        checkouts.patch_digest,
+        models and models.key,
+        toolchain.key,
+        machine.describe(),
+        sorted(machine.allowed_cpus()),
+    )
+    with open_job(key, fresh, settings, home, checkouts, models, progress) as job:
+        if job.row.result and (stored := from_json(job.row.result)).complete:
+            progress.event("This bisection is finished, and its stored result follows. --fresh measures again.")
+            return stored
+        if runs := job.store.totals(job.row.id).runs:
+            progress.event(f"Resuming after {counted(runs, 'run')}")
+        try:
+            result = _search(job, good, bad, toolchain)
+        except UserError as error:
+            job.note(f"failed: {str(error).splitlines()[0]}")
+            raise
+        blamed = " ".join(culprit.commits[-1][:9] for culprit in result.culprits)
+        job.note(f"{result.outcome} {blamed}".strip() + ", budget spent" * (not result.complete), to_json(result))
+        return result
+
+
+def _ends(repository: Repository, settings: Settings, progress: Progress) -> tuple[Commit | None, Commit]:
+    def end(option: str, name: str, tip: str) -> Commit:
+        resolved = resolve(repository, name, tip)
+        commit = repository.commit(resolved.sha)
+        progress.event(f"{option} {name} is {commit.sha[:9]} of {commit.date} ({resolved.how})")
+        return commit
+
+    bad = end("--bad", settings.bad, "HEAD")
+    if settings.good is None:
+        if not bad.parents:
+            raise UserError(f"{bad.name} has no parent to compare it with.{repository.shallow_hint}")
+        return None, bad
+    good = end("--good", settings.good, bad.sha)
+    if good.sha == bad.sha:
+        raise UserError(f"--good and --bad are the same commit, {bad.name}. Give an older revision as --good.")
+    if not repository.is_ancestor(good.sha, bad.sha):
+        raise UserError(failures.not_a_range(repository, settings, good, bad))
+    return good, bad
+
+
+def _lines(repository: Repository, good: Commit | None, bad: Commit) -> Iterator[list[Commit]]:
+    """The line between the ends; without a good end, ever longer lines back from the bad one."""
+    if good:
+        yield repository.line(good.sha, bad.sha)
+        return
+    ancestors, distance = repository.first_parents(bad.sha), _FIRST_LOOK_BACK
+    while distance < len(ancestors) - 1:
+        yield repository.line(ancestors[distance], bad.sha)
+        distance *= _LOOK_BACK_FACTOR
+    yield repository.line(ancestors[-1], bad.sha)
+
+
+def _search(job: Job, good: Commit | None, bad: Commit, toolchain: Toolchain) -> Bisection:
+    hunt, stopped, complete = None, None, True
+    setup: dict[str, str] = {}
+    line: list[Commit] = []
+    for line in _lines(job.checkouts.repository, good, bad):
+        if not good:
+            job.progress.event(f"Looking {counted(len(line) - 1, 'commit')} back, at {line[0].name}")
+        job.progress.outlook(len(line) - 1, None)
+        try:
+            study = Study(job, line[0], bad)
+            setup = _announce(job, study, toolchain, setup)
+            hunt = Hunt(study, line, study.goal)
+            hunt.run()
+            _check_ends(study, hunt)
+        except Cancelled:
+            complete = False
+            break
+        except EndFailed as failed:
+            stopped = failures.end_failed(failed, line[0] if failed.sha != bad.sha else bad, failed.sha == bad.sha)
+            if good or failed.sha == bad.sha:
+                raise stopped from None
+            job.progress.event(f"Skipping {line[0].name}: {failed.failure.reason}")
+        else:
+            if hunt.findings().outcome != "no-regression":
+                break
+    if hunt is None and complete and stopped:
+        raise stopped
+    return _conclude(job, hunt, line, setup, complete)
+
+
+def _announce(job: Job, study: Study, toolchain: Toolchain, said: dict[str, str]) -> dict[str, str]:
+    setup = dict(study.setup)
+    if study.lab.benchmark.resizable:
+        setup["workload"] = str(study.workload)
+    if toolchain.description and setup["builder"] not in ("command", "python"):
+        setup["compiler"] = toolchain.description
+    for name, text in setup.items():
+        if said.get(name) != text:
+            job.progress.event(f"{name.capitalize()}: {text}")
+    return setup
+
+
+def _check_ends(study: Study, hunt: Hunt) -> None:
+    """An end that the search took for a hang."""
+    for commit, verdict in hunt.verdicts():
+        if verdict == "skip" and commit.sha in study.ends:
+            failure: RevisionFailed = study.too_slow(commit.sha)
+            raise EndFailed(commit.sha, failure)
+
+
+def _conclude(job: Job, hunt: Hunt | None, line: list[Commit], setup: dict[str, str], complete: bool) -> Bisection:
+    findings = hunt.findings() if hunt else Findings("inconclusive")
+    if not complete and findings.outcome == "no-regression":  # the budget ended while looking further back
+        findings, hunt = Findings("inconclusive"), None
+    unknown: Verdict = "unknown"
+    verdicts = list(hunt.verdicts()) if hunt else [(commit, unknown) for commit in line]
+    totals, faults = job.store.totals(job.row.id), job.store.faults(job.row.id)
+    commits = {}
+    for commit, verdict in verdicts:
+        skip = faults.get(commit.sha) if verdict == "skip" else None
+        why = (skip.reason, skip.log) if skip else (None, None)
+        measured = commit.sha in totals.timed
+        commits[commit.sha] = Judged(commit.sha, verdict, measured, commit.subject, commit.date, commit.tags, *why)
+    return Bisection(
+        **{field.name: getattr(findings, field.name) for field in fields(findings)},
+        find=job.settings.find,
+        good=verdicts[0][0].sha,
+        bad=line[-1].sha,
+        complete=complete,
+        advice=_advice(job, hunt, findings, complete),
+        builds=totals.builds,
+        runs=totals.runs,
+        seconds=round(job.seconds, 1),
+        confidence=job.settings.confidence,
+        min_effect=job.settings.min_effect,
+        setup=setup,
+        machine=machine.describe(),
+        commits=list(commits.values()),
+    )
+
+
+def _advice(job: Job, hunt: Hunt | None, findings: Findings, complete: bool) -> str | None:
+    if not complete:
+        left = hunt.inquiry.seconds_left(hunt.inquiry.search.result()) if hunt else None
+        forecast = f" About {duration(max(left, 1))} more should settle it." if left else ""
+        return (
+            f"The budget of {duration(job.settings.budget)} ended first.{forecast}"
+            " The same command goes on from here, with a new --budget."
+        )
+    if findings.outcome == "inconclusive":
+        return (
+            f"The ends differ, but no commit changes the speed by --min-effect ({job.settings.min_effect:.1%})."
+            " A smaller --min-effect finds smaller steps, and a quieter machine or a longer workload shows them sooner."
+        )
+    if any(len(culprit.commits) > 1 for culprit in findings.culprits):
+        return "Skipped commits hide which one it is. --patch applies a fix for them at every revision."
+    return None

@@ -1,0 +1,54 @@
+"""Whether this machine can build and time."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import psutil
+
+from perfbisect.lab.builders.toolchain import find_tool, version_of
+from perfbisect.lab.home import Home
+from perfbisect.lab.hosts import machine
+
+Level = Literal["ok", "note", "missing"]
+
+_ENOUGH_DISK = 5e9  # bytes: some dozens of builds and a small model
+_BUSY = 10  # per cent of all CPUs
+_TOOLS: tuple[tuple[str, tuple[str, ...], Level, str], ...] = (
+    ("git", ("git",), "missing", "install git"),
+    ("C compiler", ("cc", "gcc", "clang"), "missing", "install gcc or clang"),
+    ("C++ compiler", ("c++", "g++", "clang++"), "note", "C++ projects need g++ or clang++"),
+    ("CMake", ("cmake",), "note", "CMake projects need it: `pip install cmake`"),
+    ("Make", ("make",), "note", "Make projects need it"),
+    ("Ninja", ("ninja",), "missing", "`pip install ninja`"),
+    ("perf", ("perf",), "note", "with Linux's perf, a profile of the ends saves builds"),
+)
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    level: Level
+    detail: str
+
+
+def examine(home: Home) -> Iterator[Check]:
+    for name, programs, level, advice in _TOOLS:
+        found = next(filter(None, map(find_tool, programs)), None)
+        yield Check(name, "ok", version_of(found)) if found else Check(name, level, f"not on PATH; {advice}")
+    yield Check("Machine", "ok", str(machine.describe()))
+    yield Check("Threads", "ok", f"{machine.default_threads(None)} by default")
+    load = psutil.cpu_percent(interval=0.3)
+    busy = load > _BUSY
+    yield Check(
+        "Load", "note" if busy else "ok", f"{load:.0f}% of the CPUs in use" + "; timing will take longer" * busy
+    )
+    for name, folder in (("Store", home.data), ("Cache", home.cache)):
+        existing = next(parent for parent in (folder, *folder.parents) if parent.exists())
+        free = shutil.disk_usage(existing).free
+        if not (existing.is_dir() and os.access(existing, os.W_OK)):
+            yield Check(name, "missing", f"{folder} cannot be written; set PERFBISECT_HOME to another folder")
+        else:
+            yield Check(name, "ok" if free > _ENOUGH_DISK else "note", f"{folder}, {free / 1e9:.0f} GB free")

@@ -1,0 +1,52 @@
+"""The messages with which a job stops before it can search."""
+
+import re
+from pathlib import Path
+
+from perfbisect.errors import UserError
+from perfbisect.lab.history import Commit, Repository
+from perfbisect.lab.lab import EndFailed, UnreadableOutput
+from perfbisect.settings import Settings
+
+_LINES_SHOWN, _LINE_WIDTH = 20, 300
+_ERROR = re.compile(r"\berror\b[: ]|undefined reference", re.IGNORECASE)
+
+
+def not_a_range(repository: Repository, settings: Settings, good: Commit, bad: Commit) -> str:
+    if repository.is_ancestor(bad.sha, good.sha):
+        return (
+            f"The ends are swapped: --good {settings.good} is newer than --bad {settings.bad}. Exchange them,"
+            " and add --find speedup if the newer one is the faster."
+        )
+    if base := repository.ask("merge-base", good.sha, bad.sha):
+        return (
+            f"--good {settings.good} is not an ancestor of --bad {settings.bad}: they lie on different branches."
+            f" Try the commit where these part, --good {base[:12]}."
+        )
+    return f"--good {settings.good} and --bad {settings.bad} are unrelated: they share no history." + (
+        repository.shallow_hint or " Give two revisions of one branch."
+    )
+
+
+def end_failed(failed: EndFailed, commit: Commit, is_bad: bool) -> UserError:
+    failure, end = failed.failure, "bad" if is_bad else "good"
+    lines = [f"The {end} end, {commit.name}, cannot be measured: {failure.reason.rstrip('.')}."]
+    if failure.log and failure.log.exists():
+        lines += ["", *(f"    {line}" for line in _failing_lines(failure.log)), "", f"The whole log: {failure.log}"]
+    if isinstance(failure, UnreadableOutput):
+        lines.append("Give --pattern to read another format, or --metric wall to time the whole command.")
+    elif "still running" in failure.reason:
+        lines.append("If it needs longer, raise --timeout.")
+    else:
+        lines.append(
+            f"Mend the cause (--build-flags, --patch, --model and --bench can help), or choose another --{end}."
+        )
+    return UserError("\n".join(lines))
+
+
+def _failing_lines(log: Path) -> list[str]:
+    """From just before the first error, since what follows it is mostly its echo; else the last lines."""
+    lines = [line[:_LINE_WIDTH] for line in log.read_text(errors="replace").splitlines() if line.strip()]
+    errors = (index for index, line in enumerate(lines) if _ERROR.search(line) and not line.startswith("$ "))
+    start = min(next(errors, len(lines)) - 2, len(lines) - _LINES_SHOWN)
+    return lines[max(start, 0) :][:_LINES_SHOWN]
