@@ -14,6 +14,7 @@ from perfbisect.stats.levels import Floats
 
 _FAR_BEYOND = 3.0  # a limit this many times the fast end's run is not reached by noise
 _NEAR = 0.5  # the slow end comes near a limit if it takes this share of it
+_USUAL_BUILD = 10.0  # in runs, while every build so far came from a cache
 _TINY = 1e-9  # stands for a rate or a duration that was rounded to zero
 
 
@@ -57,7 +58,7 @@ class Evidence:
         elif commit in self.skipped:
             return
         elif isinstance(observation, Built):
-            if observation.identity not in self.programs.values():  # a repeat costs little and teaches little
+            if observation.seconds and observation.identity not in self.programs.values():  # it really compiled
                 self._build_seconds.append(observation.seconds)
             self.programs[commit] = observation.identity
         elif isinstance(observation, Timing):
@@ -95,9 +96,15 @@ class Evidence:
     def runs_of(self, commit: int) -> int:
         return len(self._by_program[self.programs[commit]])
 
+    def measured(self) -> dict[int, str]:
+        """The commits whose program has been run, by them or by an identical commit."""
+        return {commit: program for commit, program in self.programs.items() if self._by_program[program]}
+
     @property
     def build_cost(self) -> float:
         """What the next build is likely to take, in runs. Recent builds count: the first ones fill the caches."""
+        if not self._build_seconds:
+            return _USUAL_BUILD
         return fmean(self._build_seconds[-5:]) * len(self.samples) / max(self._run_seconds, _TINY)
 
     def _skip(self, commit: int) -> None:

@@ -1,6 +1,7 @@
-"""The line of history, cut into gaps by the commits that are built, and where to cut next."""
+"""The line of history, cut into gaps by the commits that have been measured, and where to cut next."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from itertools import pairwise
@@ -17,7 +18,7 @@ _LEAST_WEIGHT = 1e-9  # of the largest: no prior rules a commit out
 
 @dataclass(frozen=True)
 class Gap:
-    """The commits after `before` up to `after`; those two are built, and their programs differ."""
+    """The commits after `before` up to `after`; those two are measured, and their programs differ."""
 
     before: int
     after: int
@@ -27,6 +28,8 @@ class Gap:
     """About how many it takes to narrow the gap to one commit."""
     untried: tuple[tuple[float, range], ...]
     """The stretches that are still worth a build, each with its promise."""
+    ready: tuple[int, ...]
+    """The commits inside that are built already."""
 
     @property
     def commits(self) -> range:
@@ -34,8 +37,12 @@ class Gap:
 
     @property
     def closed(self) -> bool:
-        """Whether no build can narrow it."""
-        return not self.untried
+        """Whether nothing can narrow it."""
+        return not self.untried and not self.ready
+
+
+def _between(commits: list[int], before: int, after: int) -> list[int]:
+    return commits[bisect_right(commits, before) : bisect_left(commits, after)]
 
 
 class Line:
@@ -48,15 +55,16 @@ class Line:
         self._weights[0] = 0
         self._weights /= self._weights.sum()
 
-    def gaps(self, programs: Mapping[int, str], skipped: Set[int]) -> list[Gap]:
-        skips = sorted(skipped)
+    def gaps(self, measured: Mapping[int, str], built: Set[int], skipped: Set[int]) -> list[Gap]:
+        """The gaps between neighbours in `measured`, which gives each commit's program."""
+        ready, skips = sorted(built), sorted(skipped)
         return [
-            self._gap(before, after, [skip for skip in skips if before < skip < after])
-            for before, after in pairwise(sorted(programs))
-            if programs[before] != programs[after]
+            self._gap(before, after, _between(ready, before, after), _between(skips, before, after))
+            for before, after in pairwise(sorted(measured))
+            if measured[before] != measured[after]
         ]
 
-    def _gap(self, before: int, after: int, skips: list[int]) -> Gap:
+    def _gap(self, before: int, after: int, ready: list[int], skips: list[int]) -> Gap:
         untried = []
         for low, high in pairwise([before, *skips, after]):
             at_edge = low == before or high == after
@@ -64,13 +72,19 @@ class Line:
                 untried.append((self._share(low, high) * (1 if at_edge else _BETWEEN_SKIPS), range(low + 1, high)))
         share = self._share(before, after)
         builds = max(math.log2(share / self._weights[before + 1 : after + 1].max()), 1) if untried else 0
-        return Gap(before, after, share, builds, tuple(untried))
+        return Gap(before, after, share, builds, tuple(untried), tuple(ready))
 
     def _share(self, before: int, after: int) -> float:
         return float(self._weights[before + 1 : after + 1].sum())
 
+    def best_ready(self, gap: Gap) -> tuple[int, float]:
+        """The built commit that splits a gap most evenly, and the share of the suspicion on its lighter side."""
+        left = self._weights[gap.before + 1 : gap.after].cumsum()[np.array(gap.ready) - gap.before - 1] / gap.share
+        best = int(np.abs(left - 0.5).argmin())
+        return gap.ready[best], float(min(left[best], 1 - left[best]))
+
     def build(self, gap: Gap) -> Build:
-        """The build that best narrows a gap that is not closed."""
+        """The commits that best narrow a gap with untried stretches, built or not."""
         stretch = max(gap.untried, key=lambda untried: untried[0])[1]
         commits = self._cut(stretch)
         sides = range(stretch.start, commits[0]), range(commits[-1] + 1, stretch.stop)

@@ -11,8 +11,9 @@ from perfbisect.search.survey import Lead, Survey
 
 _PROBE = "probe"
 _MOST_LEARNT = 0.5  # the share of a doubt that one run can remove: it may be an outlier
-_REPEAT = 0.2  # strict alternation would keep time with a periodic disturbance
-_LONGEST_SECOND_LOOK = 300  # runs of the ends, beyond which a metric that they have not decided is left open
+_SURPRISE = 0.2  # the model misses some jumps of the machine; each run leaves this share of that risk
+_ALTERNATED = 2  # runs of a new build; then a coin decides, as alternation can keep time with a periodic disturbance
+_SECOND_LOOK = 300, 4  # a further metric may take this many runs of the ends, or this multiple of the first one's
 
 
 def compare(evidence: Evidence, before: int, after: int) -> Run:
@@ -62,24 +63,41 @@ def _learnt_per_run(squared_distance: float, noise: float) -> float:
     return min(max(squared_distance / (8 * noise), 1e-6), _MOST_LEARNT)
 
 
+def _bits(probability: float) -> float:
+    return -sum(p * math.log2(p) for p in (probability, 1 - probability) if p > 0)
+
+
 def _follow(lead: Lead, evidence: Evidence, line: Line, seed: int) -> Step:
     """Narrow the gap or make surer of it, whichever gives more information per second."""
-    gap, p = lead.gap, min(lead.probability, 1 - 1e-6)
+    gap, p = lead.gap, min(lead.probability, 1 - max(_SURPRISE**lead.runs / 2, 1e-6))
     if p > 0.5 and not gap.closed:
-        doubt = -p * math.log2(p) - (1 - p) * math.log2(1 - p)
-        bits_per_run = doubt * _learnt_per_run(lead.deviation**2 / (p * (1 - p)), lead.noise)
-        if p / (evidence.build_cost + runs_to_place(lead)) > bits_per_run:  # a cut gives one bit if the gap is right
-            return line.build(gap)
+        cut, bits_per_run = _best_cut(lead, evidence, line)
+        if p * bits_per_run > _bits(p) * _learnt_per_run(lead.deviation**2 / (p * (1 - p)), lead.noise):
+            return cut
     ends = sorted((gap.before, gap.after), key=evidence.runs_of)
-    just_ran = evidence.programs[ends[0]] == evidence.samples[-1].program
-    repeat = random.Random(f"{seed} {len(evidence.samples)}").random() < _REPEAT
-    return Run(ends[just_ran and not repeat], _PROBE)
+    if lead.runs < _ALTERNATED:
+        return Run(ends[evidence.programs[ends[0]] == evidence.samples[-1].program], _PROBE)
+    return Run(random.Random(f"{seed} {len(evidence.samples)}").choice(ends), _PROBE)
+
+
+def _best_cut(lead: Lead, evidence: Evidence, line: Line) -> tuple[Step, float]:
+    """A build, or the first run of a commit that is built already; and the bits it gives for the time of one run."""
+    gap, placing = lead.gap, runs_to_place(lead)
+    cuts: list[tuple[Step, float]] = []
+    if gap.ready:
+        commit, split = line.best_ready(gap)
+        cuts.append((Run(commit, _PROBE), _bits(split) / placing))
+    if gap.untried:
+        build = line.build(gap)
+        ready = [commit for commit in build.commits if commit in gap.ready]
+        cuts.append((Run(ready[0], _PROBE) if ready else build, 1 / (evidence.build_cost + placing)))
+    return max(cuts, key=lambda cut: cut[1])
 
 
 def _ends_need_second_look(evidence: Evidence) -> bool:
     """The search sets out as soon as one metric differs. Another may yet, judging by the inner half of its interval."""
     ends = evidence.ends
-    if ends is None or ends.runs >= _LONGEST_SECOND_LOOK:
+    if ends is None or ends.runs >= max(_SECOND_LOOK[0], _SECOND_LOOK[1] * (ends.found_after or 0)):
         return False
     undecided = [metric for metric in evidence.goal.metrics if metric not in evidence.pursued and ends.is_open(metric)]
     return any(sum(ends.sought(metric)[1:]) / 2 >= evidence.goal.threshold for metric in undecided)

@@ -56,7 +56,7 @@ def summarise(survey: Survey) -> Result:
             metric: _unexplained(survey, metric, ends[metric], culprits + slides, offsets)
             for metric in evidence.pursued
         },
-        suspects=tuple(Suspect(lead.gap.commits, min(lead.probability, 1.0)) for lead in leads),
+        suspects=tuple(Suspect(lead.gap.commits, lead.probability) for lead in leads),
         verdicts=_verdicts(evidence, _marks(survey, culprits + slides, leads)),
         runs_to_settle=math.ceil(sum(lead.probability * _runs_needed(evidence, lead) for lead in leads)),
         builds_to_settle=round(sum(lead.probability * lead.gap.builds for lead in leads)),

@@ -14,6 +14,7 @@ from perfbisect.stats.levels import Floats, Indices, fit_levels
 DOUBT = 0.04  # a gap that is less likely than this to hold a change is left alone
 _PRECISE = 0.25  # of the threshold: with a deviation this small, the estimate decides
 _LONGEST_PAUSE = 1e4  # in runs: by then the machine's earlier level is forgotten
+_WELL_MEASURED = 6  # runs of each end of a recovery, which no comparison will check
 _SLIDE_TOLL = 0.1  # of the threshold: a gap that loses less does not extend a slide
 
 
@@ -41,6 +42,8 @@ class Lead:
     size: float
     deviation: float
     noise: float
+    runs: int
+    """Of the end that has fewer."""
 
 
 class Survey:
@@ -48,7 +51,7 @@ class Survey:
 
     def __init__(self, evidence: Evidence, line: Line) -> None:
         self.evidence = evidence
-        self.gaps = line.gaps(evidence.programs, evidence.skipped)
+        self.gaps = line.gaps(evidence.measured(), evidence.programs.keys(), evidence.skipped)
         self._profiles: dict[str, Profile] = {}
 
     def profile(self, metric: str) -> Profile:
@@ -111,7 +114,8 @@ class Survey:
         leads = [
             self._lead(profile, index, profile.gains[index])
             for index in later
-            if not self.gaps[index].closed and index not in profile.ledger.reverts
+            if index not in profile.ledger.reverts
+            and not (self.gaps[index].closed and self._fewest_runs(self.gaps[index]) >= _WELL_MEASURED)
         ]
         return sorted(filter(None, leads), key=lambda lead: -lead.probability)
 
@@ -119,7 +123,11 @@ class Survey:
         deviation = float(profile.deviations[index])
         if probability < (0.5 if deviation < _PRECISE * self.evidence.goal.threshold else DOUBT):
             return None
-        return Lead(self.gaps[index], float(probability), abs(float(profile.sizes[index])), deviation, profile.noise)
+        gap, size = self.gaps[index], abs(float(profile.sizes[index]))
+        return Lead(gap, min(float(probability), 1.0), size, deviation, profile.noise, self._fewest_runs(gap))
+
+    def _fewest_runs(self, gap: Gap) -> int:
+        return min(map(self.evidence.runs_of, (gap.before, gap.after)))
 
     @cached_property
     def slides(self) -> list[tuple[int, int]]:

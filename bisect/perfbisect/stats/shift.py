@@ -10,16 +10,73 @@ holds the values at which it never has. The forecasts behind the bets affect onl
 import math
 from bisect import insort
 from collections import deque
-from statistics import median
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
 
 import numpy as np
+from numpy.typing import NDArray
 
 _LARGEST_SHIFT = 12.0  # a factor of 160,000
 _GRID_STEP = 0.0125  # of the resolution near zero, and of the value itself far from it
 _STAKE = 0.9  # an outlier loses nine tenths of the wealth, not all of it
-_MEMORY = 5  # runs that forecast the machine's level: two outliers do not move it, and it follows a jump in three
 _LONGEST_STREAK = 4  # keeps both programs near in time; the run that ends such a streak carries no bet
-_TAIL_WIDTH = 2.5  # of the forecast's density, in median absolute errors
+
+
+@dataclass(frozen=True)
+class _Style:
+    """A way to forecast the next run. Wealth is split between the styles, so the best one for the machine prevails."""
+
+    share: float
+    centre: Callable[[Sequence[float]], float]
+    memory: int
+    """The runs that forecast the machine's level."""
+    trim: float
+    """The share of the contrasts that the estimate drops at each end."""
+    width: float
+    """Of the forecast's density, in central absolute errors."""
+    power: int
+    """The density is Student's t with 2 * power - 1 degrees of freedom."""
+
+
+_STYLES = (
+    _Style(0.7, median, memory=7, trim=0.25, width=1.5, power=2),  # for outliers and jumps
+    _Style(0.3, fmean, memory=16, trim=0.0, width=3.5, power=6),  # for two-valued, rounded or periodic timings
+)
+
+
+class _Forecaster:
+    def __init__(self, style: _Style, least_error: float) -> None:
+        self._style = style
+        self._least_error = least_error
+        self._recent: deque[tuple[int, float]] = deque(maxlen=style.memory)
+        self._by_side = tuple(deque[float](maxlen=style.memory // 2) for _ in range(2))
+        self._contrasts: list[float] = []
+        self._errors: list[float] = []
+        self.estimate = 0.0
+
+    def payoff(self, side: int, value: float, thetas: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Stake on each side by how well it would explain the value. The two sides' payoffs sum to 2."""
+        typical = self._style.centre(self._errors) if self._errors else abs(self.estimate) / 8
+        width = (self._style.width * max(typical, self._least_error)) ** 2
+        error = self._error(side, value)
+        other_error = error + (2 * side - 1) * (self.estimate - thetas)
+        odds_against = ((width + error**2) / (width + other_error**2)) ** self._style.power
+        return 1 - _STAKE + 2 * _STAKE / (1 + odds_against)
+
+    def learn(self, side: int, value: float) -> None:
+        if self._contrasts:
+            insort(self._errors, abs(self._error(side, value)))
+        if other := self._by_side[1 - side]:
+            insort(self._contrasts, (value - self._style.centre(other)) * (2 * side - 1))
+            dropped = int((len(self._contrasts) + 1) * self._style.trim)
+            self.estimate = fmean(self._contrasts[dropped : len(self._contrasts) - dropped])
+        self._by_side[side].append(value)
+        self._recent.append((side, value))
+
+    def _error(self, side: int, value: float) -> float:
+        level = self._style.centre([past - self.estimate * was for was, past in self._recent])
+        return value - self.estimate * side - level
 
 
 class Shift:
@@ -28,55 +85,35 @@ class Shift:
     def __init__(self, alpha: float, resolution: float) -> None:
         """`resolution` is the size of the smallest shift that matters."""
         steps = math.ceil(math.asinh(_LARGEST_SHIFT / resolution) / _GRID_STEP)
-        self._grid = resolution * np.sinh(np.arange(-steps, steps + 1) * _GRID_STEP)
-        self._wealth = np.full(len(self._grid), alpha)
-        self._least_error = resolution * _GRID_STEP
-        self._recent: deque[tuple[int, float]] = deque(maxlen=_MEMORY)
-        self._by_side = (deque[float](maxlen=3), deque[float](maxlen=3))
-        self._contrasts: list[float] = []
-        self._errors: list[float] = []
-        self._open = slice(0, len(self._grid))
-        self.estimate = 0.0
+        self._thetas = resolution * np.sinh(np.arange(-steps, steps + 1) * _GRID_STEP)
+        self._forecasters = [_Forecaster(style, resolution * _GRID_STEP) for style in _STYLES]
+        self._wealth = np.outer([alpha * style.share for style in _STYLES], np.ones(len(self._thetas)))
+        self.interval = float(self._thetas[0]), float(self._thetas[-1])
+        """The values not yet rejected, rounded outwards to the grid. It never widens."""
 
     @property
-    def interval(self) -> tuple[float, float]:
-        """The values not rejected and the estimate, rounded outwards to the grid."""
-        at = int(self._grid.searchsorted(self.estimate))
-        low = max(min(self._open.start, at) - 1, 0)
-        high = min(max(self._open.stop, at + 1), len(self._grid) - 1)
-        return float(self._grid[low]), float(self._grid[high])
+    def estimate(self) -> float:
+        return min(max(self._forecasters[0].estimate, self.interval[0]), self.interval[1])
 
     def add(self, side: int, value: float, *, tossed: bool) -> None:
-        """Take in one run. `tossed` says that a fair coin chose its side."""
-        if self._contrasts:
-            level = median(past - self.estimate * was for was, past in self._recent)
-            error = value - self.estimate * side - level
-            if tossed:
-                self._bet(side, error)
-            insort(self._errors, abs(error))
-        if other := self._by_side[1 - side]:
-            insort(self._contrasts, (value - median(other)) * (2 * side - 1))
-            quarter = (len(self._contrasts) + 1) // 4
-            middle = self._contrasts[quarter : len(self._contrasts) - quarter]
-            self.estimate = sum(middle) / len(middle)
-        self._by_side[side].append(value)
-        self._recent.append((side, value))
+        """Take in one run. `tossed` says that a fair coin chose its side; the first two runs take one side each."""
+        if tossed:
+            for wealth, forecaster in zip(self._wealth, self._forecasters, strict=True):
+                wealth *= forecaster.payoff(side, value, self._thetas)
+            self._narrow()
+        for forecaster in self._forecasters:
+            forecaster.learn(side, value)
 
-    def _bet(self, side: int, error: float) -> None:
-        """Stake on each side in proportion to how well it would explain the value, were the estimate true."""
-        seen = len(self._errors)
-        typical = self._errors[seen // 2] * (1 + 2 / seen) if seen else abs(self.estimate) / 8
-        width = (_TAIL_WIDTH * max(typical, self._least_error)) ** 2
-        other_error = error + (2 * side - 1) * (self.estimate - self._grid[self._open])
-        odds_against = ((width + error**2) / (width + other_error**2)) ** 2  # Student's t, 3 degrees of freedom
-        wealth = self._wealth[self._open]
-        wealth *= 1 - _STAKE + 2 * _STAKE / (1 + odds_against)
-        standing = np.flatnonzero(wealth < 1)
-        if len(standing):
-            self._open = slice(self._open.start + int(standing[0]), self._open.start + int(standing[-1]) + 1)
-        else:
-            at = min(max(int(self._grid.searchsorted(self.estimate)), self._open.start), self._open.stop)
-            self._open = slice(at, at)
+    def _narrow(self) -> None:
+        """Drop the rejected values at both ends of the grid, but for the innermost, which are the limits."""
+        np.minimum(self._wealth, 1, out=self._wealth)
+        standing = np.flatnonzero(self._wealth.sum(axis=0) < 1)
+        # Without noise the shift lies between two values of the grid, and every one of them is rejected.
+        low, high = standing[[0, -1]] if len(standing) else [self._thetas.searchsorted(self.estimate)] * 2
+        kept = slice(max(low - 1, 0), high + 2)
+        self._thetas, self._wealth = self._thetas[kept], self._wealth[:, kept]
+        self._wealth[:, : low - kept.start] = self._wealth[:, high + 1 - kept.start :] = np.inf
+        self.interval = float(self._thetas[0]), float(self._thetas[-1])
 
 
 def forced_side(sides: list[int], first: int) -> int | None:
