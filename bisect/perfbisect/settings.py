@@ -12,11 +12,11 @@ from charset_normalizer import from_bytes
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from perfbisect.errors import SettingsError
+from perfbisect_engine.cpus import parse_cpus
 
 FILE_NAME = "perfbisect.toml"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*"
-_MOST_CPUS = 8192  # the largest count that Linux can be built for
 
 
 def _duration(value: object) -> object:
@@ -40,16 +40,7 @@ def _share(value: object) -> object:
 
 
 def _cpus(value: object) -> object:
-    if not isinstance(value, str | int):
-        return value
-    text = str(value).replace(" ", "")
-    if re.fullmatch(r"0[xX][0-9a-fA-F]+", text):
-        mask = int(text, 16)
-        return [cpu for cpu in range(mask.bit_length()) if mask >> cpu & 1]
-    if not re.fullmatch(r"\d+(-\d+)?(,\d+(-\d+)?)*", text):
-        raise ValueError("write a mask such as 0x1e, or a list such as 0-3,8")
-    spans = [[min(int(end), _MOST_CPUS) for end in part.split("-")] for part in text.split(",")]
-    return sorted({cpu for span in spans for cpu in range(span[0], span[-1] + 1)})
+    return parse_cpus(str(value)) if isinstance(value, str | int) else value
 
 
 def _words(value: object) -> object:
