@@ -13,7 +13,8 @@ from perfbisect.stats.shift import Shift, forced_side
 
 _PREFIX = "compare "
 _SHORTEST = 4  # runs before an estimate is worth acting on
-TYPICAL_RUNS = 20  # of a comparison, for forecasts made before it has an interval
+_QUICKEST = 14  # runs of a comparison whose answer is plain
+_NATS = 10  # of evidence that a decision takes, with what is lost while the bets learn the noise
 
 
 def tag_of(before: int, after: int) -> str:
@@ -27,6 +28,11 @@ def commits_of(tag: str) -> tuple[int, int] | None:
         return None
     before, after = map(int, tag.removeprefix(_PREFIX).split())
     return before, after
+
+
+def runs_to_confirm(size: float, noise: float, threshold: float) -> float:
+    """A forecast for a comparison that has not begun, from the size of the change and the variance of a run."""
+    return _QUICKEST + _NATS * 8 * noise / (max(size, threshold) - threshold / 2) ** 2
 
 
 class Comparison:
@@ -116,7 +122,7 @@ class Comparison:
         for metric in filter(self.is_open, self._shifts):
             low, estimate, high = self.sought(metric)
             room = max(estimate - threshold / 2, threshold - estimate, threshold / 2)
-            needs.append(self.runs * (((high - low) / 2 / room) ** 2 - 1) if high - low < 2 else TYPICAL_RUNS)
+            needs.append(self.runs * (((high - low) / 2 / room) ** 2 - 1) if high - low < 2 else _QUICKEST)
         return max(round(median(needs)), 1) if needs else 0
 
     def changes(self) -> dict[str, Change]:

@@ -60,7 +60,7 @@ class Evidence:
         elif isinstance(observation, Built):
             if observation.seconds and observation.identity not in self.programs.values():  # it really compiled
                 self._build_seconds.append(observation.seconds)
-            self.programs[commit] = observation.identity
+            self.programs.setdefault(commit, observation.identity)  # a rebuild need not be reproducible
         elif isinstance(observation, Timing):
             self._hangs.pop(commit, None)
             self._add(observation, np.log([max(observation.rates[metric], _TINY) for metric in self.goal.metrics]))
@@ -125,6 +125,8 @@ class Evidence:
         self.compared[pair] = None
         comparison.add(pair.index(run.commit), values, seconds, timed_out=timed_out)
         if comparison is self.ends:
+            if self.last == 1:  # no search has set out on the earlier verdict
+                self.pursued.clear()
             new = [metric for metric in comparison.found if metric not in self.pursued]
             self.pursued += sorted(new, key=lambda metric: -comparison.sought(metric)[0])
 

@@ -4,6 +4,7 @@ Sizes are changes of log rate, positive in the sought direction. Timings cannot 
 so a gain is set against an earlier loss of its own size if there is one, and else against the latest losses.
 """
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,8 +24,12 @@ class Ledger:
     """The gains that match a loss in size."""
 
 
-def settle(sizes: Floats, deviations: Floats, threshold: float) -> Ledger:
-    """Set the gains against the losses before them."""
+def settle(sizes: Floats, deviations: Floats, threshold: float, confirmed: Container[int]) -> Ledger:
+    """Set the gains against the losses before them.
+
+    A `confirmed` loss counts as undone if noise can explain what is left of it. Any other stays under suspicion
+    while a change that matters is left.
+    """
     left = sizes.copy()
     undone_by: dict[int, int] = {}
     reverts = set()
@@ -33,13 +38,14 @@ def settle(sizes: Floats, deviations: Floats, threshold: float) -> Ledger:
         slack = np.minimum(_NEARLY_ALL * sizes, threshold + 2 * np.hypot(deviations, deviations[gain]))
         if matches := [loss for loss in losses if abs(left[loss] + left[gain]) <= slack[loss]]:
             losses = [min(matches, key=lambda loss: abs(left[loss] + left[gain]))]
-            reverts.add(gain)
         for loss in losses:
             taken = min(left[loss], -left[gain])
             left[loss] -= taken
             left[gain] += taken
-            if taken and left[loss] <= slack[loss]:
+            if taken and left[loss] <= (slack[loss] if loss in confirmed else min(slack[loss], threshold)):
                 undone_by[loss] = gain
+                if matches:
+                    reverts.add(gain)
     # The ends differ. If nothing else accounts for that, then what looked like a full recovery was a partial one.
     largest = int(left.argmax())
     if largest in undone_by:

@@ -1,17 +1,15 @@
 """The next step of a search whose ends differ."""
 
-import math
 import random
 
 from perfbisect.search.comparison import commits_of
 from perfbisect.search.evidence import Evidence
+from perfbisect.search.lead import Lead, bits
 from perfbisect.search.line import Line
 from perfbisect.search.steps import Run, Step
-from perfbisect.search.survey import Lead, Survey
+from perfbisect.search.survey import Survey
 
 _PROBE = "probe"
-_MOST_LEARNT = 0.5  # the share of a doubt that one run can remove: it may be an outlier
-_SURPRISE = 0.2  # the model misses some jumps of the machine; each run leaves this share of that risk
 _ALTERNATED = 2  # runs of a new build; then a coin decides, as alternation can keep time with a periodic disturbance
 _SECOND_LOOK = 300, 4  # a further metric may take this many runs of the ends, or this multiple of the first one's
 
@@ -50,29 +48,26 @@ def explore(survey: Survey, line: Line, seed: int) -> Step | None:
     for metric in evidence.pursued:
         if pair := survey.possible_slide(metric):
             return compare(evidence, *pair)
-    return None
+    return _last_resort(survey, line)
 
 
-def runs_to_place(lead: Lead) -> float:
-    """About how many runs tell on which side of a change a new build lies."""
-    return 1 / _learnt_per_run(lead.size**2 / max(lead.probability, 0.5) ** 2, lead.noise)
-
-
-def _learnt_per_run(squared_distance: float, noise: float) -> float:
-    """The information in one run of either of two programs, about two hypotheses on their difference."""
-    return min(max(squared_distance / (8 * noise), 1e-6), _MOST_LEARNT)
-
-
-def _bits(probability: float) -> float:
-    return -sum(p * math.log2(p) for p in (probability, 1 - probability) if p > 0)
+def _last_resort(survey: Survey, line: Line) -> Step | None:
+    """A change at the very edge of what matters is still narrowed down, so that the answer can name it."""
+    evidence, lead = survey.evidence, survey.last_resort()
+    if lead is None:
+        return None
+    if not lead.gap.closed:
+        return _best_cut(lead, evidence, line)[0]
+    comparison = evidence.comparison_or_new(lead.gap.before, lead.gap.after)
+    return comparison.next_run(lead.gap.before, lead.gap.after) if comparison.is_open(evidence.pursued[0]) else None
 
 
 def _follow(lead: Lead, evidence: Evidence, line: Line, seed: int) -> Step:
     """Narrow the gap or make surer of it, whichever gives more information per second."""
-    gap, p = lead.gap, min(lead.probability, 1 - max(_SURPRISE**lead.runs / 2, 1e-6))
-    if p > 0.5 and not gap.closed:
+    gap = lead.gap
+    if lead.trust > 0.5 and not gap.closed:
         cut, bits_per_run = _best_cut(lead, evidence, line)
-        if p * bits_per_run > _bits(p) * _learnt_per_run(lead.deviation**2 / (p * (1 - p)), lead.noise):
+        if lead.trust * bits_per_run > lead.bits_per_run:
             return cut
     ends = sorted((gap.before, gap.after), key=evidence.runs_of)
     if lead.runs < _ALTERNATED:
@@ -82,11 +77,11 @@ def _follow(lead: Lead, evidence: Evidence, line: Line, seed: int) -> Step:
 
 def _best_cut(lead: Lead, evidence: Evidence, line: Line) -> tuple[Step, float]:
     """A build, or the first run of a commit that is built already; and the bits it gives for the time of one run."""
-    gap, placing = lead.gap, runs_to_place(lead)
+    gap, placing = lead.gap, lead.runs_to_place
     cuts: list[tuple[Step, float]] = []
     if gap.ready:
         commit, split = line.best_ready(gap)
-        cuts.append((Run(commit, _PROBE), _bits(split) / placing))
+        cuts.append((Run(commit, _PROBE), bits(split) / placing))
     if gap.untried:
         build = line.build(gap)
         ready = [commit for commit in build.commits if commit in gap.ready]

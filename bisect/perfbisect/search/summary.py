@@ -7,11 +7,10 @@ from statistics import NormalDist
 
 import numpy as np
 
-from perfbisect.search.comparison import TYPICAL_RUNS
 from perfbisect.search.evidence import Evidence
-from perfbisect.search.policy import runs_to_place
+from perfbisect.search.lead import Lead
 from perfbisect.search.result import Change, Finding, Result, Suspect, Verdict
-from perfbisect.search.survey import Lead, Survey
+from perfbisect.search.survey import Survey
 
 _SURE = 0.95  # for what is shown but not confirmed: offsets, and the verdicts between findings
 
@@ -66,6 +65,8 @@ def summarise(survey: Survey) -> Result:
 def _leads(survey: Survey) -> list[Lead]:
     """Each open gap once, likeliest first."""
     leads = [lead for metric in survey.evidence.pursued for lead in survey.losses(metric)]
+    if not leads and (lead := survey.last_resort()):
+        return [lead]
     best = {lead.gap.before: lead for lead in sorted(leads, key=lambda lead: lead.probability)}
     return sorted(best.values(), key=lambda lead: -lead.probability)
 
@@ -74,8 +75,7 @@ def _runs_needed(evidence: Evidence, lead: Lead) -> float:
     comparison = evidence.comparison(lead.gap.before, lead.gap.after)
     if comparison and lead.gap.closed:
         return comparison.runs_to_decide()
-    # A confirmation needs about as much evidence as ten placings.
-    return (lead.gap.builds + TYPICAL_RUNS / 2) * runs_to_place(lead)
+    return lead.runs_left
 
 
 def _offsets(survey: Survey) -> list[int]:

@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from perfbisect.search.evidence import Evidence
+from perfbisect.search.lead import Lead
 from perfbisect.search.ledger import Ledger, settle, steepest_stretch
-from perfbisect.search.line import Gap, Line
+from perfbisect.search.line import Line
 from perfbisect.stats.changepoints import infer_steps
 from perfbisect.stats.levels import Floats, Indices, fit_levels
 
-DOUBT = 0.04  # a gap that is less likely than this to hold a change is left alone
+_DOUBT = 0.04  # a gap that is less likely than this to hold a change is left alone
+_DEAR_BUILD = 10  # in runs: beyond this, runs are so small a part of the wait that smaller doubts are worth them
 _PRECISE = 0.25  # of the threshold: with a deviation this small, the estimate decides
 _LONGEST_PAUSE = 1e4  # in runs: by then the machine's earlier level is forgotten
 _WELL_MEASURED = 6  # runs of each end of a recovery, which no comparison will check
@@ -33,25 +35,13 @@ class Profile:
     ledger: Ledger
 
 
-@dataclass(frozen=True)
-class Lead:
-    """A gap that needs more work, with the probability that it holds a change that matters."""
-
-    gap: Gap
-    probability: float
-    size: float
-    deviation: float
-    noise: float
-    runs: int
-    """Of the end that has fewer."""
-
-
 class Survey:
     """A view of the evidence at one moment. Each metric is fitted when it is first needed."""
 
     def __init__(self, evidence: Evidence, line: Line) -> None:
         self.evidence = evidence
         self.gaps = line.gaps(evidence.measured(), evidence.programs.keys(), evidence.skipped)
+        self._doubt = _DOUBT / max(1, evidence.build_cost / _DEAR_BUILD) ** 0.5
         self._profiles: dict[str, Profile] = {}
 
     def profile(self, metric: str) -> Profile:
@@ -63,7 +53,7 @@ class Survey:
             steps = infer_steps(levels, places, np.array([gap.share for gap in self.gaps]), goal.threshold)
             sizes = goal.sign * steps.mean
             losses, gains = (steps.falls, steps.rises) if goal.sign < 0 else (steps.rises, steps.falls)
-            ledger = settle(sizes, steps.deviation, goal.threshold)
+            ledger = settle(sizes, steps.deviation, goal.threshold, self.confirmed)
             self._profiles[metric] = Profile(sizes, steps.deviation, losses, gains, levels.noise.effective, ledger)
         return self._profiles[metric]
 
@@ -98,9 +88,11 @@ class Survey:
             cleared = comparison and not comparison.is_open(metric)
             if cleared or index in self.confirmed or index in profile.ledger.undone_by:
                 continue
-            if lead := self._lead(profile, index, profile.losses[index]):
-                # Dividing by the work left makes the search finish one culprit before it turns to the next.
-                ranked.append((lead.probability * profile.ledger.left[index] / (1 + gap.builds), lead))
+            if self._in_doubt(profile, index, profile.losses[index]):
+                # Dividing by the time left makes the search finish one culprit before it turns to the next.
+                lead = self._lead(profile, index, profile.losses[index])
+                time_left = lead.runs_left + gap.builds * self.evidence.build_cost
+                ranked.append((lead.probability * profile.ledger.left[index] / time_left, lead))
         return [lead for _, lead in sorted(ranked, key=lambda pair: -pair[0])]
 
     def recoveries(self, metric: str) -> list[Lead]:
@@ -109,25 +101,37 @@ class Survey:
         Such a gap may hold a full revert and a new culprit, and then the first one is not to blame for the end.
         """
         profile = self.profile(metric)
-        standing = [index for index, metrics in self.confirmed.items() if metric in metrics and self.lasts(index)]
-        later = range(min(standing, default=len(self.gaps)) + 1, len(self.gaps))
+        ledger = profile.ledger
+        matters = ledger.left > self.evidence.goal.threshold
+        standing = [index for index in self.confirmed if matters[index]]
+        exact = {gain for loss, gain in ledger.undone_by.items() if gain in ledger.reverts and not matters[loss]}
         leads = [
             self._lead(profile, index, profile.gains[index])
-            for index in later
-            if index not in profile.ledger.reverts
-            and not (self.gaps[index].closed and self._fewest_runs(self.gaps[index]) >= _WELL_MEASURED)
+            for index in range(min(standing, default=len(self.gaps)) + 1, len(self.gaps))
+            if index not in exact and self._in_doubt(profile, index, profile.gains[index])
         ]
-        return sorted(filter(None, leads), key=lambda lead: -lead.probability)
+        leads = [lead for lead in leads if not lead.gap.closed or lead.runs < _WELL_MEASURED]
+        return sorted(leads, key=lambda lead: -lead.probability)
 
-    def _lead(self, profile: Profile, index: int, probability: float) -> Lead | None:
-        deviation = float(profile.deviations[index])
-        if probability < (0.5 if deviation < _PRECISE * self.evidence.goal.threshold else DOUBT):
+    def last_resort(self) -> Lead | None:
+        """While nothing explains why the ends differ: the gap with the largest change, however small."""
+        if self.slides or any(map(self.lasts, self.confirmed)):
             return None
-        gap, size = self.gaps[index], abs(float(profile.sizes[index]))
-        return Lead(gap, min(float(probability), 1.0), size, deviation, profile.noise, self._fewest_runs(gap))
+        profile = self.profile(self.evidence.pursued[0])
+        index = int(profile.ledger.left.argmax())
+        return self._lead(profile, index, profile.losses[index])
 
-    def _fewest_runs(self, gap: Gap) -> int:
-        return min(map(self.evidence.runs_of, (gap.before, gap.after)))
+    def _in_doubt(self, profile: Profile, index: int, probability: float) -> bool:
+        precise = profile.deviations[index] < _PRECISE * self.evidence.goal.threshold
+        return probability >= (0.5 if precise else self._doubt)
+
+    def _lead(self, profile: Profile, index: int, probability: float) -> Lead:
+        gap, threshold = self.gaps[index], self.evidence.goal.threshold
+        mean, deviation = abs(float(profile.sizes[index])), float(profile.deviations[index])
+        # Both are exact if the gap holds either one change of known size or none, and too large otherwise.
+        size = min(mean / max(probability, self._doubt), mean + deviation**2 / (mean or threshold))
+        runs = min(map(self.evidence.runs_of, (gap.before, gap.after)))
+        return Lead(gap, min(float(probability), 1.0), max(size, threshold), deviation, profile.noise, runs, threshold)
 
     @cached_property
     def slides(self) -> list[tuple[int, int]]:
@@ -149,10 +153,12 @@ class Survey:
         return sorted(slides)
 
     def _is_gradual(self, inside: list[int], metrics: list[str]) -> bool:
-        """Whether much of the change remains without the largest closed gap, which would be a near miss."""
-        sizes = self.profile(metrics[0]).ledger.left
-        largest = max((sizes[index] for index in inside if self.gaps[index].closed), default=0.0)
-        return bool(sizes[inside].sum() - largest > self.evidence.goal.threshold / 3)
+        """Whether no step that matters explains the change, nor one gap that only just fails to."""
+        profile = self.profile(metrics[0])
+        if any(profile.losses[index] > 0.5 and profile.ledger.undone_by.get(index) not in inside for index in inside):
+            return False
+        sizes = profile.ledger.left[inside]
+        return bool(sizes.sum() - sizes.max() > self.evidence.goal.threshold / 3)
 
     def _inside(self, before: int, after: int) -> list[int]:
         return [index for index, gap in enumerate(self.gaps) if before <= gap.before and gap.after <= after]
@@ -160,7 +166,8 @@ class Survey:
     def possible_slide(self, metric: str) -> tuple[int, int] | None:
         """Two commits between which small changes seem to add up to one that matters, not yet compared to the end."""
         threshold = self.evidence.goal.threshold
-        sizes = self.profile(metric).ledger.left.copy()
+        profile = self.profile(metric)
+        sizes = np.where(profile.losses + profile.gains > 0.5, -np.inf, profile.ledger.left)
         sizes[list(self.confirmed)] = -np.inf
         for before, after in self.evidence.compared:
             comparison = self.evidence.comparison(before, after)

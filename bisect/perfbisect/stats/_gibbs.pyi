@@ -6,6 +6,7 @@ def sample(
     kinds: Indices,
     variances: Floats,
     odds: Floats,
+    crowding: Floats,
     threshold: float,
     sweeps: int,
     moments: Floats,

@@ -28,6 +28,7 @@ def sample(
     Py_ssize_t[::1] kinds,
     const double[::1] variances,
     const double[:, ::1] odds,
+    const double[::1] crowding,
     double threshold,
     int sweeps,
     double[:, ::1] moments,
@@ -35,7 +36,8 @@ def sample(
     """Add to the rows of `moments` each step's mean, mean square, P(step < -threshold) and P(step > threshold).
 
     `mean` and `covariance` are the posterior given `kinds`; all three are overwritten. `odds[step, kind]` is the
-    prior. The generator's seed is fixed, so the result is a function of the arguments.
+    prior, multiplied by `crowding[n]` for a kind other than 0 when n other steps have one. The generator's seed is
+    fixed, so the result is a function of the arguments.
     """
     cdef Py_ssize_t count = mean.shape[0], i, j, chosen, sweep
     cdef uint64_t state = 1
@@ -50,7 +52,7 @@ def sample(
                 j = (i + 1) % count
                 if sweep % 3 == 2:
                     j = (j + <Py_ssize_t>(uniform(&state) * (count - 1))) % count
-                weigh(mean, covariance, kinds, variances, odds, i, j, options)
+                weigh(mean, covariance, kinds, variances, odds, crowding, i, j, options)
                 if sweep >= WARM_UP:
                     tally(options, 0, threshold, moments, i)
                     tally(options, 1, threshold, moments, j)
@@ -80,6 +82,7 @@ cdef inline void weigh(
     Py_ssize_t[::1] kinds,
     const double[::1] variances,
     const double[:, ::1] odds,
+    const double[::1] crowding,
     Py_ssize_t i,
     Py_ssize_t j,
     Option* options,
@@ -89,8 +92,10 @@ cdef inline void weigh(
     cdef double ii = covariance[j, j] * scale, jj = covariance[i, i] * scale, ij = -covariance[i, j] * scale
     cdef double pull_i = ii * mean[i] + ij * mean[j], pull_j = ij * mean[i] + jj * mean[j]
     cdef double with_i, with_j, best = 0, total = 0
-    cdef Py_ssize_t a, b
+    cdef Py_ssize_t a, b, others = 0
     cdef Option* option
+    for a in range(kinds.shape[0]):
+        others += kinds[a] > 0 and a != i and a != j
     ii -= 1 / variances[kinds[i]]
     jj -= 1 / variances[kinds[j]]
     for a in range(KINDS):
@@ -105,6 +110,7 @@ cdef inline void weigh(
             option.mean[1] = (with_i * pull_j - ij * pull_i) * scale
             option.fit = (option.mean[0] * pull_i + option.mean[1] * pull_j) / 2
             option.weight = odds[i, a] * odds[j, b] * sqrt(scale / (variances[a] * variances[b]))
+            option.weight *= (crowding[others] if a else 1) * (crowding[others + (a > 0)] if b else 1)
             best = max(best, option.fit)
     for a in range(KINDS * KINDS):
         options[a].weight *= exp(max(options[a].fit - best, -100.0))

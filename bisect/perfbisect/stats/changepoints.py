@@ -9,6 +9,7 @@ from perfbisect.stats.levels import Floats, Indices, Levels
 
 _SWEEPS = 80  # enough to tell a probability of 0.9 from one of 0.99
 _LEAST_SHARE = 0.01  # however narrow or unsuspected a gap is, a few runs can show a step in it
+_PRIOR_HISTORIES = 0.5  # the weight of the prior on how often a history changes speed, against this history
 _TIE = 100  # places with one program agree to within the resolution divided by this
 
 
@@ -37,13 +38,15 @@ def infer_steps(levels: Levels, programs: Indices, shares: Floats, resolution: f
         precision += ties.T @ ties * (_TIE / resolution) ** 2
 
     # A gap holds only the jitter of code layout, or a small change, a typical regression, or a severalfold one.
-    deviations = np.array([resolution / 7, resolution * 0.7, max(0.15, 3 * resolution), max(1.0, 9 * resolution)])
+    deviations = np.array([resolution / 7, resolution * 0.7, max(0.1, 3 * resolution), max(0.6, 9 * resolution)])
     odds = np.outer(np.append(shares, 0) + _LEAST_SHARE, [0, 0.7, 0.7, 0.15])
+    # Some histories are busier than others: with a gamma prior on the rate, each change makes others likelier.
+    crowding = (1 + np.arange(places)) / (_PRIOR_HISTORIES + odds.sum())
     odds[:, 0] = 1
     covariance = np.linalg.inv(precision + np.eye(places) / deviations[2] ** 2)
     covariance = (covariance + covariance.T) / 2
     mean = covariance @ (before[first].T @ levels.potential)
     moments = np.zeros((4, places))
-    sample(mean, covariance, np.full(places, 2, np.intp), deviations**2, odds, resolution, _SWEEPS, moments)
+    sample(mean, covariance, np.full(places, 2, np.intp), deviations**2, odds, crowding, resolution, _SWEEPS, moments)
     mean, square, falls, rises = moments[:, :-1]
     return Steps(mean, np.sqrt(np.maximum(square - mean**2, 0)), falls, rises)

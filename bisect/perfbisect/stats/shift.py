@@ -98,8 +98,7 @@ class Shift:
     def add(self, side: int, value: float, *, tossed: bool) -> None:
         """Take in one run. `tossed` says that a fair coin chose its side; the first two runs take one side each."""
         if tossed:
-            for wealth, forecaster in zip(self._wealth, self._forecasters, strict=True):
-                wealth *= forecaster.payoff(side, value, self._thetas)
+            self._wealth *= [forecaster.payoff(side, value, self._thetas) for forecaster in self._forecasters]
             self._narrow()
         for forecaster in self._forecasters:
             forecaster.learn(side, value)
