@@ -1,4 +1,5 @@
 """Safetensors in, GGUF out.
 
-Import the module that you need: `convert`, `generate`, `quantize` and `vocabulary` load heavy libraries.
+Import the module that you need: `convert`, `generate`, `quantize`, `requantize`, `vocabulary` and `writer`
+load heavy libraries.
 """

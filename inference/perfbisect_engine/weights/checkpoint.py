@@ -11,10 +11,12 @@ CONFIG = "config.json"
 INDEX = "model.safetensors.index.json"
 SINGLE = "model.safetensors"
 TOKENIZERS = ("tokenizer.model", "tokenizer.json")
+CHAT_TEMPLATE = "chat_template.jinja"
 COMPANIONS = (
     CONFIG,
     *TOKENIZERS,
     "added_tokens.json",
+    CHAT_TEMPLATE,
     "generation_config.json",
     "merges.txt",
     "special_tokens_map.json",

@@ -46,6 +46,11 @@ class Config(BaseModel):
         return self.head_dim or self.hidden_size // self.num_attention_heads
 
     @property
+    def rope_type(self) -> str:
+        scaling = self.rope_scaling or {}
+        return str(scaling.get("rope_type") or scaling.get("type") or "default")
+
+    @property
     def architecture(self) -> str:
         """GGUF's name for it."""
         return "qwen2" if self.model_type == "qwen2" else "llama"

@@ -1,26 +1,28 @@
 """Original weights to a GGUF file, one tensor at a time.
 
-The file leaves out what older llama.cpp revisions refuse: tied embeddings, `tokenizer.ggml.pre` and
-`rope_freqs.weight`. It holds no name, path or date, so equal weights give equal bytes.
+A conservative file leaves out what older llama.cpp revisions refuse: tied embeddings, `tokenizer.ggml.pre` and
+`rope_freqs.weight`. No file holds a name, path or date, so equal weights give equal bytes.
 """
 
 from collections.abc import Callable
-from contextlib import closing
-from math import prod
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gguf
 import numpy as np
+from gguf import GGMLQuantizationType as Type
 from numpy.typing import NDArray
 from safetensors import safe_open
 
+from perfbisect_engine import rope
 from perfbisect_engine.weights import layout, quants
 from perfbisect_engine.weights.checkpoint import CONFIG, Checkpoint
 from perfbisect_engine.weights.config import Config
 from perfbisect_engine.weights.files import WeightsError
-from perfbisect_engine.weights.quantize import encode, type_for
+from perfbisect_engine.weights.quantize import type_for
 from perfbisect_engine.weights.vocabulary import Vocabulary, read_vocabulary
+from perfbisect_engine.weights.writer import Entry, write_tensors, writing
 
 _READABLE = ("BF16", "F16", "F32")
 
@@ -28,29 +30,37 @@ _READABLE = ("BF16", "F16", "F32")
 class Conversion:
     """Making one checks the model, so that nothing is written for one that cannot be converted."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self._checkpoint = checkpoint
+    def __init__(self, checkpoint: Checkpoint, conservative: bool = True) -> None:
+        self._checkpoint, self._conservative = checkpoint, conservative
         self._config = Config.load(checkpoint.folder / CONFIG)
         self._tensors = [self._checked(tensor) for tensor in layout.tensors(self._config)]
         self._vocabulary = read_vocabulary(checkpoint.folder, self._config)
+        self._rope_factors = None if conservative else _rope_factors(self._config)
+        if not conservative and self._config.tie_word_embeddings:
+            self._tensors.pop()
+        if not conservative and not self._vocabulary.splitting:
+            raise WeightsError(
+                f"The tokenizer in {checkpoint.folder} splits text in a way that is not supported. "
+                "Use llama.cpp's converter, or --conservative if only the speed matters."
+            )
 
     def write(self, out: Path, quant: str = "F16", each_tensor: Callable[[], None] = lambda: None) -> None:
         quants.check_writable(quant)
-        kinds = {tensor: type_for(tensor.shape, quant) for tensor in self._tensors}
-        with closing(gguf.GGUFWriter(out, self._config.architecture)) as writer:
-            writer.add_file_type(gguf.LlamaFileType["ALL_F32" if quant == "F32" else f"MOSTLY_{quant}"])
-            writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+        output = None if self._conservative else self._tensors[0 if self._config.tie_word_embeddings else -1]
+        entries = [
+            Entry(each.name, each.shape, type_for(each.shape, quant, each is output), partial(self._read, each))
+            for each in self._tensors
+        ]
+        if (factors := self._rope_factors) is not None:
+            entries.append(Entry("rope_freqs.weight", factors.shape, Type.F32, lambda: factors))
+        with writing(out, self._config.architecture, quant) as writer:
             _add_shape(writer, self._config)
             _add_vocabulary(writer, self._vocabulary)
-            for tensor, kind in kinds.items():
-                in_bytes = gguf.quant_shape_to_byte_shape(tensor.shape, kind)
-                writer.add_tensor_info(tensor.name, in_bytes, np.dtype(np.uint8), prod(in_bytes), kind)
-            writer.write_header_to_file()
-            writer.write_kv_data_to_file()
-            writer.write_ti_data_to_file()
-            for tensor, kind in kinds.items():
-                each_tensor()
-                writer.write_tensor_data(encode(self._read(tensor), kind))
+            if not self._conservative:
+                writer.add_tokenizer_pre(str(self._vocabulary.splitting))
+                if self._vocabulary.chat_template:
+                    writer.add_chat_template(self._vocabulary.chat_template)
+            write_tensors(writer, entries, each_tensor)
 
     def _checked(self, tensor: layout.Tensor) -> layout.Tensor:
         stored = self._checkpoint.tensors.get(tensor.source)
@@ -86,11 +96,30 @@ def _add_shape(writer: gguf.GGUFWriter, config: Config) -> None:
     writer.add_rope_dimension_count(config.head_size)
     writer.add_rope_freq_base(config.rope_theta)
     scaling = config.rope_scaling or {}
-    if (kind := scaling.get("rope_type") or scaling.get("type")) in ("linear", "yarn") and "factor" in scaling:
-        writer.add_rope_scaling_type(gguf.RopeScalingType(kind))
+    if config.rope_type in ("linear", "yarn") and "factor" in scaling:
+        writer.add_rope_scaling_type(gguf.RopeScalingType(config.rope_type))
         writer.add_rope_scaling_factor(scaling["factor"])
         if original := scaling.get("original_max_position_embeddings"):
             writer.add_rope_scaling_orig_ctx_len(original)
+
+
+def _rope_factors(config: Config) -> NDArray[np.float32] | None:
+    """What Llama 3.1 divides each frequency by: 1 if it turns often within the original context, `factor` if seldom."""
+    if config.rope_type in ("default", "linear", "yarn", "dynamic"):  # the last changes nothing within the context
+        return None
+    if config.rope_type != "llama3":
+        raise WeightsError(f"RoPE scaling of type {config.rope_type} is not supported. Use llama.cpp's converter.")
+    scaling = config.rope_scaling or {}
+    try:
+        factor, seldom, often, original = (
+            float(scaling[key])
+            for key in ("factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings")
+        )
+    except (KeyError, TypeError, ValueError) as error:
+        raise WeightsError(f"The model's rope_scaling is incomplete ({error}). Download {CONFIG} again.") from None
+    turns = original * rope.frequencies(config.rope_theta, config.head_size) / (2 * np.pi)
+    factors: NDArray[np.float32] = (1 / np.interp(turns, [seldom, often], [1 / factor, 1])).astype(np.float32)
+    return factors
 
 
 def _add_vocabulary(writer: gguf.GGUFWriter, vocabulary: Vocabulary) -> None:

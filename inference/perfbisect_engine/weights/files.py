@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
+from perfbisect_engine.errors import EngineError
 
 _LFS_POINTER = b"version https://git-lfs"
 
 
-class WeightsError(Exception):
+class WeightsError(EngineError):
     """A model cannot be used. The message names the cause and the next step."""
 
 
@@ -30,6 +30,8 @@ def read_json(file: Path) -> dict[str, Any]:
         try:
             value = json.loads(data)  # knows UTF-8, -16 and -32, with or without a byte order mark
         except UnicodeDecodeError:
+            from charset_normalizer import from_bytes
+
             value = json.loads(str(from_bytes(data).best()))
     except ValueError as error:
         raise WeightsError(f"{file} is not valid JSON ({error}). Correct it, or download it again.") from None

@@ -12,12 +12,17 @@ from numpy.typing import NDArray
 _CHUNK = 1 << 18  # values; as float32 they stay within a core's second-level cache
 
 
-def type_for(shape: tuple[int, ...], quant: str) -> Type:
-    """Vectors stay F32, as ggml requires. Rows that hold no whole number of blocks become F16."""
+def type_for(shape: tuple[int, ...], quant: str, is_output: bool = False) -> Type:
+    """Vectors stay F32, as ggml requires. Rows that hold no whole number of blocks become F16.
+
+    The output matrix keeps 8 bits, because no later layer averages its errors out.
+    """
     if len(shape) == 1:
         return Type.F32
     block, _ = gguf.GGML_QUANT_SIZES[Type[quant]]
-    return Type.F16 if shape[-1] % block else Type[quant]
+    if shape[-1] % block:
+        return Type.F16
+    return Type.Q8_0 if is_output and block > 1 else Type[quant]
 
 
 def encode(values: NDArray[Any], kind: Type) -> NDArray[np.uint8]:

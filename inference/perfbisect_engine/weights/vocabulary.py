@@ -10,7 +10,8 @@ from gguf import TokenType
 from google.protobuf.message import DecodeError
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
-from perfbisect_engine.weights.checkpoint import TOKENIZERS
+from perfbisect_engine.weights import splitting
+from perfbisect_engine.weights.checkpoint import CHAT_TEMPLATE, TOKENIZERS
 from perfbisect_engine.weights.config import Config
 from perfbisect_engine.weights.files import WeightsError, read, read_json
 
@@ -33,6 +34,9 @@ class Vocabulary:
     bos: int | None
     eos: int | None
     adds_bos: bool
+    splitting: str | None
+    """The value for `tokenizer.ggml.pre`, or None if the way it splits text has no name that we know."""
+    chat_template: str | None
 
 
 def read_vocabulary(folder: Path, config: Config) -> Vocabulary:
@@ -85,7 +89,18 @@ def _read(folder: Path, config: Config) -> Vocabulary:
         bos=special("bos", config.bos_token_id),
         eos=special("eos", config.eos_token_id),
         adds_bos=bool(adds_bos),
+        splitting=splitting.name_of(fast.get("pre_tokenizer") or {}) if byte_level else "default",
+        chat_template=_chat_template(folder, settings),
     )
+
+
+def _chat_template(folder: Path, settings: dict[str, Any]) -> str | None:
+    if (folder / CHAT_TEMPLATE).exists():
+        return read(folder / CHAT_TEMPLATE).decode(errors="replace")
+    template = settings.get("chat_template")
+    if isinstance(template, list):
+        template = next((each["template"] for each in template if each["name"] == "default"), None)
+    return template if isinstance(template, str) else None
 
 
 def _sentencepiece(file: Path) -> dict[int, Token]:
