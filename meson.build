@@ -6,3 +6,4 @@ install_subdir('bisect/perfbisect', install_dir: py.get_install_dir())
 install_subdir('inference/perfbisect_engine', install_dir: py.get_install_dir())
 
 py.extension_module('_gibbs', 'bisect/perfbisect/stats/_gibbs.pyx', subdir: 'perfbisect/stats', install: true)
+subdir('inference/perfbisect_engine')

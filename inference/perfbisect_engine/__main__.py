@@ -1,0 +1,3 @@
+from perfbisect_engine.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Timing the engine as llama-bench times llama.cpp."""

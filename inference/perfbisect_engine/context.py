@@ -1,0 +1,116 @@
+"""Evaluating tokens: the state of one or more sequences, and the cutting of prompts into batches."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfbisect_engine import blas as blas_path
+from perfbisect_engine import memory
+from perfbisect_engine.errors import EngineError
+from perfbisect_engine.forward import Forward
+from perfbisect_engine.model import Model
+from perfbisect_engine.shape import LARGEST
+from perfbisect_engine.threads import Pool
+
+if TYPE_CHECKING:
+    from perfbisect_engine.kernels._steps import Program
+
+Logits = NDArray[np.float32]
+Tokens = Sequence[int] | NDArray[np.integer]
+DEFAULT_BATCH = 512  # as in llama.cpp; larger batches take more memory and are no faster
+
+
+class Context:
+    """Room for `sequences` of `size` tokens each. One thread may use it at a time.
+
+    The logits that it returns are a view of its buffer, which the next call overwrites.
+    """
+
+    def __init__(
+        self, model: Model, pool: Pool, size: int, batch: int = DEFAULT_BATCH, sequences: int = 1, blas: str = "auto"
+    ) -> None:
+        for name, value in (("context size", size), ("batch size", batch), ("number of sequences", sequences)):
+            if not 0 < value < LARGEST:
+                raise EngineError(f"The {name} must be from 1 to {LARGEST - 1}, not {value}.")
+        self.model, self.pool, self.size = model, pool, size
+        self.batch = min(batch, max(size, sequences))
+        self.uses_blas = blas_path.is_wanted(blas, model.isa)
+        self._forward = forward = Forward(model, max(self.batch, sequences), size, sequences)
+        self._body, self._head = model.kernels.Program(forward.body), model.kernels.Program(forward.head)
+        self._scratch = memory.float_rows(pool.size, max(step.scratch for step in forward.body + forward.head))
+        self.evaluated: list[list[int]] = [[] for _ in range(sequences)]
+        """The tokens of each sequence that the KV cache holds."""
+
+    def evaluate(self, tokens: Tokens, sequence: int = 0) -> Logits:
+        """Append `tokens` to a sequence, and return the logits that follow the last."""
+        ids = self._checked(tokens, len(self.evaluated[sequence]) + len(tokens))
+        for start in range(0, len(ids), self.batch):
+            is_last = start + self.batch >= len(ids)
+            logits = self._append(ids[start : start + self.batch], sequence, wanted=int(is_last))
+        last: Logits = logits[0]
+        return last
+
+    def evaluate_each(self, tokens: Tokens, sequence: int = 0) -> Logits:
+        """Append at most one batch, and return the logits that follow each of its tokens."""
+        if len(tokens) > self.batch:
+            raise EngineError(f"{len(tokens)} tokens are more than the batch of {self.batch}. Pass fewer at a time.")
+        return self._append(self._checked(tokens, len(self.evaluated[sequence]) + len(tokens)), sequence, len(tokens))
+
+    def advance(self, tokens: Tokens) -> Logits:
+        """Append one token to every sequence, for the price of reading the weights once."""
+        if len(tokens) != len(self.evaluated):
+            raise EngineError(f"There are {len(self.evaluated)} sequences. Pass one token for each.")
+        positions = [len(evaluated) for evaluated in self.evaluated]
+        ids = self._checked(tokens, max(positions) + 1)
+        logits = self._run(ids, np.array(positions, np.int32), run=1, sequence=0, wanted=len(ids))
+        for evaluated, token in zip(self.evaluated, ids.tolist(), strict=True):
+            evaluated.append(token)
+        return logits
+
+    def rewind(self, length: int, sequence: int = 0) -> None:
+        """Forget all but the first `length` tokens."""
+        del self.evaluated[sequence][length:]
+
+    def _append(self, ids: NDArray[np.int32], sequence: int, wanted: int) -> Logits:
+        evaluated = self.evaluated[sequence]
+        positions = np.arange(len(evaluated), len(evaluated) + len(ids), dtype=np.int32)
+        logits = self._run(ids, positions, len(ids), sequence % len(self.evaluated), wanted)
+        evaluated += ids.tolist()
+        return logits
+
+    def _run(
+        self, ids: NDArray[np.int32], positions: NDArray[np.int32], run: int, sequence: int, wanted: int
+    ) -> Logits:
+        """One batch, in which each `run` of tokens belongs to the next sequence. The last `wanted` get logits."""
+
+        def execute(program: "Program", count: int) -> None:
+            large = self.uses_blas and count >= blas_path.FEWEST_TOKENS
+            with blas_path.sgemm() if large else nullcontext() as sgemm:
+                program.run(team, ids[:count], positions, run, sequence, self._scratch, sgemm)
+
+        with self.pool.team() as team:
+            execute(self._body, len(ids))
+            if wanted:
+                self._forward.x[:wanted] = self._forward.x[len(ids) - wanted : len(ids)]
+                execute(self._head, wanted)
+        return self._forward.logits[:wanted, : self.model.vocabulary_size]
+
+    def _checked(self, tokens: Tokens, length_after: int) -> NDArray[np.int32]:
+        if not len(tokens):
+            raise EngineError("There is nothing to evaluate. Give a prompt of at least one token.")
+        if length_after > self.size:
+            raise EngineError(
+                f"{length_after} tokens do not fit in the context of {self.size}. "
+                "Shorten the prompt, or ask for a larger context (-c)."
+            )
+        check_tokens(tokens, self.model.vocabulary_size)
+        return np.array(tokens, np.int32)
+
+
+def check_tokens(tokens: Tokens, vocabulary_size: int) -> None:
+    for token in tokens:
+        if not (isinstance(token, int | np.integer) and 0 <= token < vocabulary_size):
+            raise EngineError(f"There is no token {token}: this model's ids run from 0 to {vocabulary_size - 1}.")

@@ -1,0 +1,66 @@
+"""The compiled kernels, and the choice of instruction set."""
+
+import os
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Protocol, cast
+
+from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
+
+from perfbisect_engine.errors import EngineError
+
+if TYPE_CHECKING:
+    from perfbisect_engine.kernels import _steps
+
+ISA_VARIABLE = "PERFBISECT_ENGINE_ISA"
+PORTABLE = "portable"
+_NEEDS = {
+    "avx512": ("AVX512_SKX", "AVX512VNNI"),
+    "avx2": ("AVX2", "FMA3", "F16C"),
+    "neon": ("ASIMDDP",),
+    PORTABLE: (),
+}
+"""The fastest first, each with its CPU features under NumPy's names."""
+
+
+class Kernels(Protocol):
+    """_steps.pyx, compiled for one instruction set."""
+
+    ATTENTION_SLOTS: int
+    BLOCK_BYTES: int
+    TILE_TOKENS: int
+    Activations: "type[_steps.Activations]"
+    Attend: "type[_steps.Attend]"
+    Cache: "type[_steps.Cache]"
+    Calculate: "type[_steps.Calculate]"
+    Embed: "type[_steps.Embed]"
+    Gate: "type[_steps.Gate]"
+    Matrix: "type[_steps.Matrix]"
+    Normalise: "type[_steps.Normalise]"
+    Program: "type[_steps.Program]"
+    Project: "type[_steps.Project]"
+    Read: "type[_steps.Read]"
+    Remember: "type[_steps.Remember]"
+
+
+def supported() -> list[str]:
+    """The instruction sets that this CPU can run, built or not, the fastest first."""
+    return [isa for isa, needs in _NEEDS.items() if all(map(__cpu_features__.get, needs))]
+
+
+def available() -> list[str]:
+    return [isa for isa in supported() if find_spec(f"{__name__}._{isa}")]
+
+
+def choose(isa: str | None = None) -> str:
+    """`isa`, or else the one that the environment names, or else the fastest."""
+    if not (usable := available()):
+        raise EngineError("The engine's kernels are not built for this CPU. Install the package with pip.")
+    isa = isa or os.environ.get(ISA_VARIABLE) or usable[0]
+    if isa not in usable:
+        raise EngineError(f"The instruction set {isa} cannot run here. Set {ISA_VARIABLE} to {' or '.join(usable)}.")
+    return isa
+
+
+def load(isa: str) -> Kernels:
+    return cast(Kernels, import_module(f"{__name__}._{isa}"))

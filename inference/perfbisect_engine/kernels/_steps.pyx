@@ -1,0 +1,34 @@
+"""The steps of a forward pass. The build compiles this file once for each instruction set.
+
+Steps keep the arrays that they are given, and trust their sizes: `model` and `context` check what comes from outside.
+Every row of floats is padded with zeros to a multiple of BLOCK.
+"""
+
+cimport cython
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
+from cpython.ref cimport PyObject
+from cpython.tuple cimport PyTuple_GET_ITEM
+from libc.errno cimport EIO, ENOMEM, errno
+from libc.float cimport FLT_MAX
+from libc.math cimport M_LN2, M_LOG2E, exp2f, sqrtf
+from libc.stdint cimport int16_t, int32_t, uint8_t, uint16_t, uint32_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy, memset
+from posix.unistd cimport pread
+
+from perfbisect_engine.kernels._team cimport Team, Worker, barrier, next_piece
+from perfbisect_engine.kernels.simd cimport (
+    BYTE_ZERO, HAS_NARROW_DOT, LANES, TILE, as_floats, as_ints, dot, dot_bytes, dot_narrow, floats, ints, larger,
+    largest_lane, load_f16, load_floats, load_ints, load_u16, multiply_add, nearest, prefetch, smaller, store_f16,
+    store_floats, store_i8, sum_floats, sum_ints, to_floats, vf, vi, widen,
+)
+
+include "program.pxi"
+include "activations.pxi"
+include "formats.pxi"
+include "matrix.pxi"
+include "tiles.pxi"
+include "products.pxi"
+include "attention.pxi"
+include "limits.pxi"

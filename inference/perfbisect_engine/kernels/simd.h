@@ -1,0 +1,26 @@
+/* The primitives that are the same on every instruction set. simd.pxd says what each one does.
+   The build names the header with the others in SIMD_HEADER. */
+#pragma once
+#include <stdint.h>
+
+/* A kernel is specialised by inlining it with constant arguments, so inlining is not left to the compiler. */
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline))
+#define PRIMITIVE static CYTHON_INLINE
+#define VECTOR_OF(type, bytes) type __attribute__((vector_size(bytes)))
+#define IN_MEMORY __attribute__((aligned(1), may_alias))
+
+#include SIMD_HEADER
+
+typedef vf IN_MEMORY stored_vf;
+typedef vi IN_MEMORY stored_vi;
+
+PRIMITIVE vf load_floats(const void *from) { return *(const stored_vf *)from; }
+PRIMITIVE vi load_ints(const void *from) { return *(const stored_vi *)from; }
+PRIMITIVE void store_floats(void *to, vf x) { *(stored_vf *)to = x; }
+PRIMITIVE vf floats(float x) { return x - (vf){0}; }
+PRIMITIVE vi ints(int32_t x) { return x - (vi){0}; }
+PRIMITIVE vf to_floats(vi x) { return __builtin_convertvector(x, vf); }
+PRIMITIVE vf as_floats(vi x) { return (vf)x; }
+PRIMITIVE vi as_ints(vf x) { return (vi)x; }
+PRIMITIVE void prefetch(const void *at) { __builtin_prefetch(at); }

@@ -1,0 +1,42 @@
+/* Any little-endian CPU, through the vector extensions of GCC and Clang. */
+
+enum { LANES = 4, TILE = 4, BYTE_ZERO = 0, HAS_NARROW_DOT = 1 };
+typedef VECTOR_OF(float, 16) vf;
+typedef VECTOR_OF(int32_t, 16) vi;
+typedef VECTOR_OF(int16_t, 16) shorts;
+typedef VECTOR_OF(uint16_t, 8) IN_MEMORY stored_u16;
+typedef VECTOR_OF(int8_t, 4) IN_MEMORY stored_i8;
+
+PRIMITIVE vf choose(vi mask, vf a, vf b) { return (vf)((mask & (vi)a) | (~mask & (vi)b)); }
+PRIMITIVE vf multiply_add(vf a, vf b, vf c) { return a * b + c; }
+PRIMITIVE vf larger(vf a, vf b) { return choose(a > b, a, b); }
+PRIMITIVE vf smaller(vf a, vf b) { return choose(a < b, a, b); }
+PRIMITIVE float largest_lane(vf x) {
+    vf two = larger(x, (vf){x[2], x[3], x[0], x[1]});
+    return larger(two, (vf){two[1], two[0], two[3], two[2]})[0];
+}
+PRIMITIVE float sum_floats(vf x) { return (x[0] + x[2]) + (x[1] + x[3]); }
+PRIMITIVE int32_t sum_ints(vi x) { return x[0] + x[1] + x[2] + x[3]; }
+/* Floats around 1.5 * 2^23 are one apart, so the addition rounds, and the low bits are the integer. */
+PRIMITIVE vi nearest(vf x) { return (vi)(x + 0x1.8p23f) - 0x4b400000; }
+
+/* A half is a float with 13 fewer bits of fraction, and an exponent whose bias is 112 less. */
+PRIMITIVE vi load_u16(const void *from) { return __builtin_convertvector(*(const stored_u16 *)from, vi); }
+PRIMITIVE vf load_f16(const void *from) {
+    vi half = load_u16(from);
+    return (vf)((half & 0x7fff) << 13 | half >> 15 << 31) * 0x1p112f;
+}
+PRIMITIVE void store_f16(void *to, vf x) {
+    vi size = (vi)(x * 0x1p-112f) & 0x7fffffff;
+    vi half = (size + 0xfff + (size >> 13 & 1)) >> 13 | ((vi)x >> 16 & 0x8000);
+    *(stored_u16 *)to = __builtin_convertvector(half, stored_u16);
+}
+PRIMITIVE void store_i8(void *to, vi x) { *(stored_i8 *)to = __builtin_convertvector(x, stored_i8); }
+
+PRIMITIVE vi dot_narrow(vi sums, vi w, vi x) {
+    shorts even = ((shorts)w << 8 >> 8) * ((shorts)x << 8 >> 8), odd = ((shorts)w >> 8) * ((shorts)x >> 8);
+    return (vi)((shorts)sums + even + odd);
+}
+PRIMITIVE vi widen(vi sums) { return (sums << 16 >> 16) + (sums >> 16); }
+PRIMITIVE vi dot(vi sums, vi w, vi x) { return sums + widen(dot_narrow((vi){0}, w, x)); }
+#define dot_bytes dot

@@ -1,0 +1,51 @@
+# The engine's extensions. Any project with the languages 'c' and 'cython' builds them with subdir().
+# To build only some instruction sets, set `engine_isas` to a list of their names first.
+
+engine_python = import('python').find_installation(pure: false)
+engine_cc = meson.get_compiler('c')
+
+engine_flags = {'portable': []}
+if host_machine.cpu_family() == 'x86_64'
+  engine_flags += {
+    'avx2': ['-mavx2', '-mfma', '-mf16c'],
+    'avx512': ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mavx512vnni', '-mfma', '-mf16c'],
+  }
+elif host_machine.cpu_family() == 'aarch64'
+  engine_flags += {'neon': ['-march=armv8.2-a+dotprod']}
+endif
+
+engine_directives = [
+  '-Xlanguage_level=3,boundscheck=False,wraparound=False,cdivision=True,initializedcheck=False',
+  '-Xauto_pickle=False,binding=False',  # both only add code to compile
+]
+
+# A tile's sums stay in registers only if its loops are unrolled completely.
+if engine_cc.get_id() == 'gcc'
+  engine_unrolling = ['--param=max-completely-peeled-insns=4000']
+else
+  engine_unrolling = ['-mllvm', '-unroll-threshold=4000']
+endif
+
+engine_python.extension_module(
+  '_team',
+  'kernels/_team.pyx',
+  cython_args: engine_directives,
+  dependencies: dependency('threads'),
+  override_options: ['optimization=1'],
+  subdir: 'perfbisect_engine/kernels',
+  install: true,
+)
+
+foreach isa : get_variable('engine_isas', engine_flags.keys())
+  engine_python.extension_module(
+    '_' + isa,
+    'kernels/_steps.pyx',
+    cython_args: engine_directives + ['--module-name', 'perfbisect_engine.kernels._' + isa],
+    c_args: engine_flags[isa] + engine_unrolling + ['-DSIMD_HEADER="simd_@0@.h"'.format(isa), '-fno-strict-aliasing'],
+    include_directories: 'kernels',
+    dependencies: engine_cc.find_library('m', required: false),
+    override_options: ['optimization=3'],
+    subdir: 'perfbisect_engine/kernels',
+    install: true,
+  )
+endforeach
