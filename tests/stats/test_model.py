@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.linalg.lapack import dpttrf
 from scipy.special import ndtr
 
 from perfbisect.stats._gibbs import sample
+from perfbisect.stats._walk import absorb
 from perfbisect.stats.changepoints import Steps, infer_steps
 from perfbisect.stats.levels import estimate_noise, fit_levels
 
@@ -104,3 +106,15 @@ def test_the_sampler_agrees_with_enumeration(seed):
         sampled,
     )
     assert sampled == pytest.approx(np.average(moments, axis=0, weights=weights), abs=0.02)
+
+
+@settings(derandomize=True, max_examples=20, deadline=None)
+@given(st.integers(2, 40), st.integers(1, 6))
+def test_the_walk_kernel_agrees_with_dense_algebra(runs, count):
+    rng = np.random.default_rng(runs)
+    programs, weights, links = rng.integers(count, size=runs), rng.exponential(size=runs), rng.exponential(9, runs - 1)
+    differences = np.diff(np.eye(runs), axis=0)
+    tridiagonal = np.diag(weights) + differences.T * links @ differences
+    design, half = np.eye(count)[programs] * weights[:, None], np.zeros((count, count))
+    absorb(programs, weights, *dpttrf(tridiagonal.diagonal(), -links)[:2], half)
+    assert half + half.T == pytest.approx(design.T @ np.linalg.solve(tridiagonal, design))

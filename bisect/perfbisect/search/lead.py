@@ -8,6 +8,7 @@ from perfbisect.search.line import Gap
 
 _MOST_LEARNT = 0.5  # the share of a doubt that one run can remove: it may be an outlier
 _SURPRISE = 0.2  # the model misses some jumps of the machine; each run leaves this share of that risk
+_BORDERLINE, _PINNED = 0.9, 1 / 3  # a probability this low, with a deviation under this share of the threshold
 _USUAL_JUMP = 0.25  # of the machine's log rate; a jump seldom mimics a larger change
 
 
@@ -42,6 +43,8 @@ class Lead:
     def bits_per_run(self) -> float:
         """What a run of either end tells about whether the change is here."""
         p = self.trust
+        if self.probability < _BORDERLINE and self.deviation < _PINNED * self.threshold:
+            return 0.0  # the change is here, and only whether it quite matters is open
         return bits(p) * self._learnt_per_run(self.deviation**2 / (p * (1 - p)))
 
     @property

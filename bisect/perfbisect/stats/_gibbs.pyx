@@ -88,8 +88,9 @@ cdef inline void weigh(
     Option* options,
 ) noexcept nogil:
     """Fill `options` for steps i and j, all others keeping their kinds."""
-    cdef double scale = 1 / (covariance[i, i] * covariance[j, j] - covariance[i, j] * covariance[i, j])
-    cdef double ii = covariance[j, j] * scale, jj = covariance[i, i] * scale, ij = -covariance[i, j] * scale
+    cdef double shared = covariance[max(i, j), min(i, j)]
+    cdef double scale = 1 / (covariance[i, i] * covariance[j, j] - shared * shared)
+    cdef double ii = covariance[j, j] * scale, jj = covariance[i, i] * scale, ij = -shared * scale
     cdef double pull_i = ii * mean[i] + ij * mean[j], pull_j = ij * mean[i] + jj * mean[j]
     cdef double with_i, with_j, best = 0, total = 0
     cdef Py_ssize_t a, b, others = 0
@@ -147,16 +148,17 @@ cdef inline void switch_kind(
     Py_ssize_t kind,
     double[::1] column,
 ) noexcept nogil:
-    """Update the posterior for a new prior variance of one step (Sherman and Morrison)."""
+    """Update the posterior for a new prior variance of one step (Sherman and Morrison), in the lower triangle."""
     if kind == kinds[step]:
         return
     cdef Py_ssize_t count = mean.shape[0], a, b
     cdef double added = 1 / variances[kind] - 1 / variances[kinds[step]]
-    cdef double gain = added / (1 + added * covariance[step, step]), pivot = mean[step]
+    cdef double gain = added / (1 + added * covariance[step, step]), pivot = mean[step], scale
     kinds[step] = kind
     for a in range(count):
-        column[a] = covariance[step, a]
+        column[a] = covariance[max(step, a), min(step, a)]
     for a in range(count):
         mean[a] -= gain * column[a] * pivot
-        for b in range(count):
-            covariance[a, b] -= gain * (column[a] * column[b])
+        scale = gain * column[a]
+        for b in range(a + 1):
+            covariance[a, b] -= scale * column[b]

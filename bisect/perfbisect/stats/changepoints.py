@@ -8,6 +8,7 @@ from perfbisect.stats._gibbs import sample
 from perfbisect.stats.levels import Floats, Indices, Levels
 
 _SWEEPS = 80  # enough to tell a probability of 0.9 from one of 0.99
+_UPDATES = 8000  # bounds the time that a line with hundreds of gaps takes
 _LEAST_SHARE = 0.01  # however narrow or unsuspected a gap is, a few runs can show a step in it
 _PRIOR_HISTORIES = 0.5  # the weight of the prior on how often a history changes speed, against this history
 _TIE = 100  # places with one program agree to within the resolution divided by this
@@ -44,9 +45,8 @@ def infer_steps(levels: Levels, programs: Indices, shares: Floats, resolution: f
     crowding = (1 + np.arange(places)) / (_PRIOR_HISTORIES + odds.sum())
     odds[:, 0] = 1
     covariance = np.linalg.inv(precision + np.eye(places) / deviations[2] ** 2)
-    covariance = (covariance + covariance.T) / 2
     mean = covariance @ (before[first].T @ levels.potential)
-    moments = np.zeros((4, places))
-    sample(mean, covariance, np.full(places, 2, np.intp), deviations**2, odds, crowding, resolution, _SWEEPS, moments)
+    moments, sweeps = np.zeros((4, places)), min(_SWEEPS, max(_UPDATES // places, _SWEEPS // 4))
+    sample(mean, covariance, np.full(places, 2, np.intp), deviations**2, odds, crowding, resolution, sweeps, moments)
     mean, square, falls, rises = moments[:, :-1]
     return Steps(mean, np.sqrt(np.maximum(square - mean**2, 0)), falls, rises)

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg.lapack import dposv, dptsv
+from scipy.linalg.lapack import dposv, dpttrf, dpttrs
+
+from perfbisect.stats._walk import absorb
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -59,29 +61,24 @@ def estimate_noise(programs: Indices, values: Floats, times: Floats, resolution:
 def fit_levels(programs: Indices, values: Floats, times: Floats, count: int, resolution: float) -> Levels:
     """Fit at least two runs of `count` programs. `times` increase, and their unit is one run."""
     noise = estimate_noise(programs, values, times, resolution)
-    runs = np.arange(len(values))
     values = values - values[0]
     usual_walk = _DRIFT * noise.total * np.diff(times)
     trust, walk = np.ones(len(values)), usual_walk
     ridge = np.eye(count) * 1e-4  # the levels' common offset is arbitrary, and some programs have no runs
     for done in range(_ROUNDS + 1):
-        variance = noise.core if done else noise.total
-        weights = trust / variance
-        design = np.zeros((len(values), count + 1), order="F")
-        design[runs, programs] = weights
-        design[:, count] = weights * values
+        weights = trust / (noise.core if done else noise.total)
         diagonal = weights.copy()
         diagonal[1:] += 1 / walk
         diagonal[:-1] += 1 / walk
-        # How the machine's level would absorb each column. The constant keeps long decays out of slow subnormals.
-        absorbed = dptsv(diagonal, -1 / walk, design + 1e-100)[2]
-        normal = -design[:, :count].T @ absorbed
-        precision = normal[:, :count] + np.diag(np.bincount(programs, weights, count))
-        potential = normal[:, count] + np.bincount(programs, weights * values, count)
+        pivots, factors, _ = dpttrf(diagonal, -1 / walk)  # the machine's level is integrated out
+        half = np.zeros((count, count))
+        absorb(programs, weights, pivots, factors, half)
+        precision = np.diag(np.bincount(programs, weights, count)) - half - half.T
+        potential = np.bincount(programs, weights * (values - dpttrs(pivots, factors, weights * values)[0]), count)
         if done == _ROUNDS:
             break
         levels = dposv(precision + ridge, potential)[1]
-        machine = absorbed[:, count] - absorbed[:, :count] @ levels
+        machine = dpttrs(pivots, factors, weights * (values - levels[programs]))[0]
         residuals = values - levels[programs] - machine
         tail = np.where(residuals < 0, _SLOW_TAIL, _FAST_TAIL)
         trust = tail / (tail + residuals**2 / noise.core)

@@ -1,0 +1,3 @@
+from perfbisect.stats.levels import Floats, Indices
+
+def absorb(programs: Indices, weights: Floats, pivots: Floats, factors: Floats, half: Floats) -> None: ...
