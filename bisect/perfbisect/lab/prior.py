@@ -3,13 +3,14 @@
 This only orders the search. No commit is ruled out, and none is blamed without a measurement.
 """
 
+import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import PurePosixPath
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from perfbisect.lab.history import Repository
 
@@ -23,8 +24,9 @@ _DOCUMENTS_ONLY = 0.02  # where the inputs are not known
 _CONVERTER = 0.05  # a script that may shape the model file
 _PASSING_SOURCE = 0.3  # a source file that neither end has, so neither build could show whether it is read
 
-# How the profile shares the mass out. A quarter stays with all inputs alike, so a misleading profile costs two builds.
-_ANY_INPUT, _BY_FUNCTION, _BY_FILE, _BY_BUILD_FILE = 0.25, 0.5, 0.15, 0.1
+# A quarter of the mass stays with all inputs alike, so a misleading profile costs two builds.
+_ANY_INPUT = 0.25
+_SHARES = (0.7, 0.2, 0.1)  # of one function's mass: for commits to the function, to its file, and to build files
 _MOST_FUNCTIONS = 12
 _MOST_DIFFS = 5000  # commits; beyond this, reading the diffs takes longer than the builds that it saves
 
@@ -57,34 +59,34 @@ class Prior:
     def with_profiles(self, weights: Weights, before: Mapping[str, float], after: Mapping[str, float]) -> Weights:
         """Favour the commits that touch the functions whose self time differs between the ends."""
         moved = _moved(before, after)
-        homes = {names: self._files_with(names) for names in moved}
+        ends = self._line[0], self._line[-1]
+        homes = self._repository.files_with_words({names[0] for names in moved}, ends, self._inputs)
         build_files = set(filter(_BUILD_FILE.fullmatch, self._inputs))
         watched = build_files.union(*homes.values())
         touching = [index for index, paths in enumerate(self._changed) if watched.intersection(paths)]
-        if not any(homes.values()) or len(touching) > _MOST_DIFFS:
+        moved = {names: seconds for names, seconds in moved.items() if names[0] in homes}
+        if not sum(moved.values()) or len(touching) > _MOST_DIFFS:
             return weights
         diffs = self._repository.patches(((self._line[i - 1], self._line[i]) for i in touching), watched)
-        by_function, by_file, by_build_file = np.zeros((3, len(weights)))
+        # For each function, the commits that touch it, its file, and the build files.
+        hits = np.zeros((len(moved), len(_SHARES), len(weights)))
         for index in touching:
             diff, paths = diffs.get(self._line[index], ""), set(self._changed[index])
-            # A hunk's header names the function that it lies in.
-            words = set(_IDENTIFIER.findall(diff))
-            by_build_file[index] = bool(paths & build_files)
-            for names, share in moved.items():
-                by_function[index] += share * bool(words.intersection(names))
-                named = by_build_file[index] and any(PurePosixPath(file).name in diff for file in homes[names])
-                by_file[index] += share * bool(paths & homes[names] or named)
-        parts = (
-            (_ANY_INPUT, weights),
-            (_BY_FUNCTION, by_function),
-            (_BY_FILE, by_file),
-            (_BY_BUILD_FILE, by_build_file),
-        )
-        return sum((share * part / part.sum() for share, part in parts if part.any()), np.zeros_like(weights))
+            words = Counter(_IDENTIFIER.findall(diff))  # a hunk's header names the function that it lies in
+            builds = bool(paths & build_files)
+            for row, names in zip(hits, moved, strict=True):
+                files = homes[names[0]]
+                named = builds and any(PurePosixPath(file).name in diff for file in files)
+                row[:, index] = math.log1p(sum(words[name] for name in names)), bool(paths & files or named), builds
+        profiled = np.zeros_like(weights)
+        for row, seconds in zip(hits, moved.values(), strict=True):
+            profiled += seconds * _unit(sum(share * _unit(part) for share, part in zip(_SHARES, row, strict=True)))
+        return _ANY_INPUT * _unit(weights) + (1 - _ANY_INPUT) * _unit(profiled)
 
-    def _files_with(self, names: Sequence[str]) -> set[str]:
-        ends = self._line[0], self._line[-1]
-        return self._repository.files_with_word(names[0], ends) & set(self._inputs)
+
+def _unit(weights: ArrayLike) -> Weights:
+    array = np.asarray(weights, np.float64)
+    return array / (array.sum() or 1)
 
 
 def _moved(before: Mapping[str, float], after: Mapping[str, float]) -> dict[tuple[str, ...], float]:

@@ -12,7 +12,7 @@ from perfbisect.lab.hosts.process import Shell
 from perfbisect.lab.lab import Lab, Subject
 
 # The software clock works in virtual machines, which often lack hardware counters. Its period is in nanoseconds.
-_RECORD = ("record", "--event=cpu-clock:u", "--freq=997", "--no-buildid", "--no-buildid-cache", "--no-bpf-event")
+_RECORD = ("record", "--event=cpu-clock:u", "--freq=1999", "--no-buildid", "--no-buildid-cache", "--no-bpf-event")
 _REPORT = ("report", "--stdio", "--quiet", "--fields=period,symbol", "--sort=symbol")
 
 
@@ -27,7 +27,7 @@ def self_times(lab: Lab, subject: Subject, workload: Workload, timeout: float, s
         report = Shell(folder / "log").output([perf, *_REPORT, f"--input={data}"], folder)
         data.unlink(missing_ok=True)
         periods: Counter[str] = Counter()
-        for period, symbol in re.findall(r"^\s*(\d+)\s+\[\.\] (.*\S)", report.text, re.MULTILINE):
+        for period, symbol in re.findall(r"^\s*(\d+)\s+\[\.\] (.+?)(?:  |$)", report.text, re.MULTILINE):
             periods[symbol] += int(period)
         return {symbol: period / 1e9 for symbol, period in periods.items()}
 

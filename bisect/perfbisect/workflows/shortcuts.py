@@ -11,7 +11,7 @@ from perfbisect.search import Change, Goal, Timing
 from perfbisect.workflows.inquiry import Inquiry
 from perfbisect.workflows.study import Study
 
-_PROFILE_COST = 1  # seconds that the profiler adds to each end's run
+_PROFILE_SECONDS = 1.2  # of each end's tests, so that loading the model does not dominate the profile
 _WORTH_SHORTENING = 1  # seconds; a shorter run is mostly the start of the process
 _FEW_COMMITS = 4  # among so few, establishing the ends again would take more runs than it saves
 _STEADY_SECONDS = 0.1  # a test shorter than this shows mostly the scheduler
@@ -27,13 +27,22 @@ def prior_for(study: Study, line: Sequence[str], metrics: Sequence[str]) -> Weig
     complete = lab.benchmark.role is not None and all(build.inputs_complete for build in builds)
     weights = prior.by_inputs(complete, converts=job.models is not None and job.models.fixed_file is None)
     run_seconds = max(trial.seconds for trial in study.trials)
-    if builds[1].inputs and builds[1].seconds > 2 * (run_seconds + _PROFILE_COST):
+    if builds[1].inputs and builds[1].seconds > 2 * (run_seconds + _PROFILE_SECONDS):
         job.progress.step("Profiling the ends", timing=True)
-        workload = study.workload.only(metrics) if _resizable(study) else study.workload
+        workload = _for_profile(study, metrics)
         before, after = (self_times(lab, end, workload, study.timeout, job.home.shelf("profiles")) for end in ends)
         if before and after:
             return prior.with_profiles(weights, before, after)
     return weights
+
+
+def _for_profile(study: Study, metrics: Sequence[str]) -> Workload:
+    if not _resizable(study):
+        return study.workload
+    workload = study.workload.only(metrics)
+    lengths = {"pp": workload.n_prompt, "tg": workload.n_gen}
+    seconds = max(sum(lengths[metric] / trial.rates[metric] for metric in metrics) for trial in study.trials)
+    return replace(workload, repetitions=max(1, round(_PROFILE_SECONDS / seconds)))
 
 
 def on_shorter_workload(study: Study, asked: Inquiry) -> Inquiry | None:

@@ -23,6 +23,8 @@ class Workload:
     n_gen: int
     batch_size: int
     threads: int
+    repetitions: int = 1
+    """Within one process, where the protocol has a way to ask for them."""
 
     @property
     def metrics(self) -> tuple[str, ...]:

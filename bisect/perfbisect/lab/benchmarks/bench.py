@@ -20,7 +20,7 @@ class BenchProtocol(Benchmark):
             "-p --n-prompt": workload.n_prompt,
             "-n --n-gen": workload.n_gen,
             "-t --threads": workload.threads,
-            "-r --repetitions": 2,  # the first is our warm-up, as the program's own has changed more than once
+            "-r --repetitions": 1 + workload.repetitions,  # one is our warm-up: the program's own has changed
             "-o --output": "json",
         }
         if_known = {

@@ -66,6 +66,10 @@ def run_git(folder: Path, *arguments: str | Path, env: Mapping[str, str] = {}, f
     return bytes(output)
 
 
+def _literal(paths: Iterable[str]) -> Iterator[str]:
+    return (f":(literal){path}" for path in paths)
+
+
 class Repository:
     def __init__(self, folder: Path, name: str | None = None) -> None:
         self._folder = folder
@@ -179,13 +183,18 @@ class Repository:
 
     def patches(self, pairs: Iterable[tuple[str, str]], paths: Iterable[str]) -> dict[str, str]:
         """The diff of `paths`, without context, for each (before, after) by its after."""
-        text = self._diff(pairs, "-p", "-U0", "--no-ext-diff", "--", *(f":(literal){path}" for path in paths))
+        text = self._diff(pairs, "-p", "-U0", "--no-ext-diff", "--", *_literal(paths))
         parts = re.split(r"^([0-9a-f]{40,64})\n", text, flags=re.MULTILINE)
         return dict(zip(parts[1::2], parts[2::2], strict=True))
 
-    def files_with_word(self, word: str, shas: Iterable[str]) -> set[str]:
-        found = self.ask("grep", "-z", "-l", "-I", "-w", "-F", "-e", word, *shas, "--") or ""
-        return {entry.partition(":")[2] for entry in found.split("\0") if entry}
+    def files_with_words(self, words: Iterable[str], shas: Iterable[str], paths: Iterable[str]) -> dict[str, set[str]]:
+        """For each word that occurs in `paths` at any of `shas`, the files that hold it."""
+        style = ("-z", "-o", "-I", "-w", "-F", "--no-line-number", "--no-column", "--no-color")
+        found = self.ask("grep", *style, *(f"-e{word}" for word in words), *shas, "--", *_literal(paths)) or ""
+        files: dict[str, set[str]] = {}
+        for path, word in re.findall(r"[0-9a-f]+:([^\0]*)\0(.*)", found):
+            files.setdefault(word, set()).add(path)
+        return files
 
     def _diff(self, pairs: Iterable[tuple[str, str]], *options: str) -> str:
         feed = "".join(f"{after} {before}\n" for before, after in pairs)

@@ -1,0 +1,20 @@
+import os
+
+import pytest
+
+from histories import Repo
+
+
+@pytest.fixture(autouse=True)
+def _private_surroundings(tmp_path, monkeypatch):
+    monkeypatch.setenv("PERFBISECT_HOME", str(tmp_path / "perfbisect home"))
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "Test")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.org")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo(tmp_path / "the user's répo")

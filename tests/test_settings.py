@@ -1,0 +1,54 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from perfbisect.errors import SettingsError
+from perfbisect.settings import Settings, load
+
+seeded = settings(derandomize=True, deadline=None, database=None)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "value"),
+    [
+        ("budget", "2s", 2),
+        ("budget", "1h 30m", 5400),
+        ("timeout", "250ms", 0.25),
+        ("min_effect", "2.5%", 0.025),
+        ("confidence", "0.95", 0.95),
+        ("cpus", "0x1e", (1, 2, 3, 4)),
+        ("cpus", "0-2,8", (0, 1, 2, 8)),
+        ("metric", ("pp,tg", "pp"), ("pp", "tg")),
+        ("quant", "q8_0", "Q8_0"),
+        ("env", ("A=b=c",), {"A": "b=c"}),
+        ("build_flags", "-DA='b c' -DD=1", ("-DA=b c", "-DD=1")),
+    ],
+)
+def test_values_as_users_write_them(name, text, value):
+    assert getattr(load({name: text}, None), name) == value
+
+
+@seeded
+@given(st.sampled_from(sorted(set(Settings.model_fields) - {"json_file"})), st.text(max_size=12))
+def test_any_text_is_accepted_or_refused_by_name(name, text):
+    try:
+        assert isinstance(load({name: text}, None), Settings)
+    except SettingsError as error:
+        assert f"--{name.replace('_', '-')}" in str(error)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_as_windows_saves_it(tmp_path, encoding):
+    file = tmp_path / "perfbisect.toml"
+    file.write_bytes('bench = "./médir"\r\nmin-effect = "5%"\r\nn_gen = 8\r\n[env]\r\nA = 1\r\n'.encode(encoding))
+    assert load({}, file) == Settings(bench="./médir", min_effect=0.05, n_gen=8, env={"A": "1"})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("thread = 2", "Did you mean 'threads'"), ("threads = 0", "threads in .* is 0"), ("threads =", "line 1|end of")],
+)
+def test_a_mistake_in_the_file_is_named(tmp_path, text, message):
+    (tmp_path / "perfbisect.toml").write_text(text)
+    with pytest.raises(SettingsError, match=message):
+        load({}, tmp_path / "perfbisect.toml")
