@@ -183,9 +183,8 @@ def test_a_shorter_workload_is_searched_and_the_asked_one_confirms(repo, one_ste
 
 @pytest.mark.usefixtures("every_run_is_long")
 def test_a_slowdown_of_short_prompts_alone_is_not_blamed(repo):
-    slow_when = (
-        "test $1 {} 512 && echo 'prompt eval time = 320 ms / 64 tokens' && echo 'eval time = 320 ms / 16 runs' && exit"
-    )
+    slow = "prompt eval time = 320 ms / 64 tokens\\n eval time = 320 ms / 16 runs\\n"
+    slow_when = f"test $1 {{}} 512 && printf '{slow}' && exit"
     repo.add_script(tag="v1")
     repo.notes(3, "code")
     repo.add_script(before=slow_when.format("-lt"))

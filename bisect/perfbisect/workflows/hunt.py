@@ -58,8 +58,9 @@ class Hunt:
 
     def _confirm(self, finding: Finding) -> bool:
         changes, holds = finding.changes, True
-        if self.inquiry is not self._asked:
-            before, after = self._asked.subjects[finding.commits[0] - 1], self._asked.subjects[finding.commits[-1]]
+        before, after = self._asked.subjects[finding.commits[0] - 1], self._asked.subjects[finding.commits[-1]]
+        # Leaving whole tests out changes nothing for the others, so their confirmation stands.
+        if self.inquiry.workload not in (self._study.workload, self._study.workload_for(tuple(changes))):
             result = compare(self._study, before, after, "Confirming")
             if result.outcome != "found":
                 return False
@@ -68,6 +69,10 @@ class Hunt:
         first, last = self._line[finding.commits[0]], self._line[finding.commits[-1]]
         name = last.name if first is last else f"{first.name} to {last.name}"
         self._progress.event(f"Confirmed {name}: {describe(changes)}")
+        if rest := [metric for metric in self._goal.metrics if metric not in changes]:
+            both = {**changes, **compare(self._study, before, after, "Measuring its other effects", rest).ends}
+            changes = {metric: both[metric] for metric in self._goal.metrics if metric in both}
+            self._confirmed[finding.commits] = self._culprit(replace(finding, changes=changes))
         return holds
 
     def _examine(self, commits: range) -> None:
@@ -133,7 +138,7 @@ class Hunt:
             culprit = confirmed[commits]
             within = self._within(commits, culprit)
             culprits += within or [replace(culprit, note=self._merge_note(commits))]
-            for metric in unexplained if within else ():
+            for metric in [m for m in unexplained if within and all(m in each.changes for each in (culprit, *within))]:
                 rest = math.prod(1 + each.changes[metric].change for each in within)
                 unexplained[metric] = (1 + unexplained[metric]) * (1 + culprit.changes[metric].change) / rest - 1
         slides = [confirmed[slide.commits] for slide in result.slides if slide.commits in confirmed]

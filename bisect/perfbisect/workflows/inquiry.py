@@ -150,6 +150,5 @@ class Inquiry:
 
 def compare(study: Study, before: Subject, after: Subject, activity: str, metrics: Sequence[str] = ()) -> Result:
     """Two subjects against each other, on fresh runs of the workload that the user asked for."""
-    return Inquiry(
-        study, [before, after], study.workload, study.goal_for(metrics or study.goal.metrics), activity
-    ).run()
+    metrics = metrics or study.goal.metrics
+    return Inquiry(study, [before, after], study.workload_for(metrics), study.goal_for(metrics), activity).run()

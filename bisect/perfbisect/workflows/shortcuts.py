@@ -12,7 +12,7 @@ from perfbisect.workflows.inquiry import Inquiry
 from perfbisect.workflows.study import Study
 
 _PROFILE_SECONDS = 1.2  # of each end's tests, so that loading the model does not dominate the profile
-_WORTH_SHORTENING = 1  # seconds; a shorter run is mostly the start of the process
+_WORTH_SHORTENING = 0.25  # seconds; a shorter run is mostly the start of the process
 _FEW_COMMITS = 4  # among so few, establishing the ends again would take more runs than it saves
 _STEADY_SECONDS = 0.1  # a test shorter than this shows mostly the scheduler
 # Engines switch code paths at batches of 32 and 256 tokens, so there is one length to try above each.
@@ -53,6 +53,8 @@ def on_shorter_workload(study: Study, asked: Inquiry) -> Inquiry | None:
     ends = asked.search.result().ends
     metrics = possible(ends, asked.goal)
     for workload in dict.fromkeys(_ladder(study, metrics)):
+        if workload == asked.workload:
+            return None
         try:
             trial = study.trial(study.ends[1], workload, metrics)
         except EndFailed:

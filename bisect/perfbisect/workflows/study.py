@@ -25,8 +25,7 @@ class Study:
         job.progress.step(f"Building the ends, {good.name} and {bad.name}")
         self.setup = self.lab.open()
         benchmark, self.workload = self.lab.benchmark, self.lab.workload
-        if benchmark.role == "bench" and settings.metric in (("pp",), ("tg",)):  # its tests are independent
-            self.workload = self.workload.only(settings.metric)
+        self.workload = self.workload_for(settings.metric)
         expected = settings.metric or (self.workload.metrics if benchmark.role and not settings.pattern else ())
 
         # A first run of each end shows that it works and how long it takes, and warms the page cache.
@@ -62,6 +61,11 @@ class Study:
 
     def too_slow(self, sha: str) -> RevisionFailed:
         return RevisionFailed(f"the benchmark was still running after {self.timeout:g} s", self.lab.run_log(sha))
+
+    def workload_for(self, metrics: Sequence[str]) -> Workload:
+        """The workload asked for, less the tests that have no bearing on `metrics`."""
+        independent = self.lab.benchmark.independent_tests and set(metrics) in ({"pp"}, {"tg"})
+        return self.workload.only(metrics) if independent else self.workload
 
     def goal_for(self, metrics: Sequence[str]) -> Goal:
         return replace(self.goal, metrics=tuple(metrics))

@@ -43,6 +43,8 @@ class Benchmark(ABC):
     """The program that it runs."""
     readable: ClassVar[tuple[str, ...]] = ("pp", "tg", "load", "sample")
     needs_model = True
+    independent_tests = False
+    """Whether pp and tg come out the same if the other is left out."""
     resizable = True
     """Whether it obeys the workload's lengths."""
 

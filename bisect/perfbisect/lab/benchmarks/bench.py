@@ -13,6 +13,7 @@ from perfbisect.readers import Measurement
 class BenchProtocol(Benchmark):
     role = "bench"
     readable = ("pp", "tg")
+    independent_tests = True
 
     def command(self, build: Build, model: Path | None, workload: Workload) -> list[str]:
         always = {
