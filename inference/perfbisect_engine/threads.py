@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
 
 from perfbisect_engine import cpus as system_cpus
 from perfbisect_engine.errors import EngineError
@@ -62,11 +61,6 @@ class Pool:
             threading.Thread(target=_serve, args=(self._team, index, place), daemon=True).start()
         self._dismiss = weakref.finalize(self, _dismiss, self._team, self._process)
         self._dismiss.atexit = False
-
-    @classmethod
-    def of(cls, threads: int) -> Self:
-        """Exactly so many, whatever the machine has."""
-        return cls([None] * threads)
 
     @contextmanager
     def team(self) -> Iterator[Team]:

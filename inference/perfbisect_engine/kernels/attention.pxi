@@ -112,16 +112,17 @@ cdef class Remember(Step):
 cdef void exponentiate(float* scores, int visible, int length, float scale, float* summary) noexcept nogil:
     """Softmax without its division, of the first `visible` scores; the rest up to `length` become 0.
 
-    `summary` gets the exponent that was taken out, and the sum.
+    `summary` gets the largest score, which was taken out, and the sum.
     """
     cdef int v, vectors = parts(visible, LANES)
     cdef vf power, peak = floats(-FLT_MAX), total = floats(0)
     store_floats(scores + visible, peak)
     for v in range(vectors):
         peak = larger(peak, load_floats(scores + v * LANES))
-    summary[0] = largest_lane(peak) * scale
+    summary[0] = largest_lane(peak)
+    peak = floats(summary[0])
     for v in range(vectors):
-        power = power_of_two(multiply_add(load_floats(scores + v * LANES), floats(scale), floats(-summary[0])))
+        power = power_of_two((load_floats(scores + v * LANES) - peak) * floats(scale))
         store_floats(scores + v * LANES, power)
         total += power
     summary[1] = sum_floats(total)
@@ -143,10 +144,12 @@ cdef class Attend(Step):
     cdef Rows q, partial
     cdef Heads heads
     cdef Input out
+    cdef float scale  # from a score to a power of two
 
     def __init__(self, q, Cache cache, partial, Activations out):
         self.arrays = q, cache, partial, out
         self.q, self.partial, self.heads, self.out = rows_of(q), rows_of(partial), cache.heads, out.input
+        self.scale = M_LOG2E / sqrtf(self.heads.size)
         self.scratch = max(TILE * (self.heads.padded + self.score_stride()), (self.out.block_count + 1) * BLOCK)
 
     cdef Py_ssize_t score_stride(self) noexcept nogil:
@@ -186,7 +189,6 @@ cdef class Attend(Step):
         cdef uint16_t* keys = keys_of(heads, batch, start, kv_head)
         cdef Rows vectors = Rows(scratch, heads.padded)  # the queries, and later the results
         cdef Rows scores = Rows(row(vectors, TILE), self.score_stride())
-        cdef float scale = M_LOG2E / sqrtf(heads.size)
         cdef float* results[TILE]
         cdef int visible[TILE]
         cdef int i, head, strip, token
@@ -202,7 +204,7 @@ cdef class Attend(Step):
                 Rows(scores.first + strip * STRIP, scores.stride),
             )
         for i in range(count):
-            exponentiate(row(scores, i), visible[i], length, scale, results[i] + heads.padded)
+            exponentiate(row(scores, i), visible[i], length, self.scale, results[i] + heads.padded)
         for strip in range(parts(heads.size, STRIP)):
             multiply_f16(
                 value_strip(heads, keys, strip * STRIP, begin), length, scores, count,
@@ -226,7 +228,7 @@ cdef class Attend(Step):
                 results[span] = self.result(token * spans + span, head)
                 peak = max(peak, results[span][padded])
             for span in range(spans):
-                shares[span] = exp2f(results[span][padded] - peak) if spans > 1 else 1
+                shares[span] = exp2f((results[span][padded] - peak) * self.scale) if spans > 1 else 1
                 total += shares[span] * results[span][padded + 1]
             for v in range(parts(size, LANES)):
                 mixed = floats(0)
