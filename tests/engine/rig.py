@@ -1,0 +1,70 @@
+"""Running single steps on chosen arrays."""
+
+import tempfile
+from contextlib import nullcontext
+
+import gguf
+import numpy as np
+
+from perfbisect_engine import blas, kernels, memory
+from perfbisect_engine.threads import Pool
+
+Type = gguf.GGMLQuantizationType
+FLOATS = (Type.F32, Type.F16, Type.BF16)
+_FACTORS = {Type.Q4_1: [0, 1], Type.Q5_1: [0, 1], Type.Q4_K: [0, 1], Type.Q5_K: [0, 1], Type.Q6_K: [-1]}
+"""Which 16-bit words of a block are F16, where that is not just the first."""
+
+
+def random_weights(kind: Type, rows: int, columns: int, seed: int = 0, fill: int | None = None) -> np.ndarray:
+    """A tensor's bytes. Quantised ones are random bits, or all `fill`, apart from their F16 factors."""
+    random = np.random.default_rng(seed)
+    if kind in FLOATS:
+        return gguf.quantize(random.normal(size=(rows, columns)).astype(np.float32), kind).view(np.uint8)
+    length, size = gguf.GGML_QUANT_SIZES[kind]
+    blocks = random.integers(0, 256, (rows * columns // length, size), np.uint8)
+    if fill is not None:
+        blocks[:] = fill
+    factors = _FACTORS.get(kind, [0])
+    blocks.view(np.float16)[:, factors] = random.normal(0, 0.01, (len(blocks), len(factors)))
+    return blocks.reshape(rows, -1)
+
+
+def rows_of(values: np.ndarray) -> np.ndarray:
+    rows = memory.float_rows(memory.padded(len(values)), values[0].size)
+    rows[: len(values), : values[0].size] = values.reshape(len(values), -1)
+    return rows
+
+
+class Rig:
+    def __init__(self, isa: str, threads: int) -> None:
+        self.kernels, self.pool = kernels.load(isa), Pool([None] * threads)
+
+    def matrix(self, kind: Type, data: np.ndarray, bias: np.ndarray | None = None):
+        """The matrix, and its values according to the gguf library."""
+        values = gguf.dequantize(data, kind).astype(float)
+        matrix = self.kernels.Matrix(kind, *values.shape)
+        with tempfile.TemporaryFile(buffering=0) as file, self.pool.team() as team:
+            file.write(data.tobytes())
+            storage, bias = memory.zeros((matrix.size,), np.uint8), None if bias is None else rows_of(bias[None])[0]
+            assert not matrix.load(team, file.fileno(), 0, data.shape[1], storage, bias)
+        return matrix, values
+
+    def activations(self, tokens: int, width: int):
+        """In both forms, and a view of the floats."""
+        values = memory.float_rows(memory.padded(tokens), width)
+        blocks = memory.zeros((len(values), memory.padded(width) // 32, self.kernels.BLOCK_BYTES), np.uint8)
+        return self.kernels.Activations(width, values, blocks, True, True), values[:tokens, :width]
+
+    def input(self, x: np.ndarray, gains: np.ndarray | None = None, epsilon: float = 1e-5):
+        """`x` after the norm, which is how activations are made."""
+        activations, values = self.activations(*x.shape)
+        gains = rows_of(np.ones((1, x.shape[1])) if gains is None else gains[None])[0]
+        self.run([self.kernels.Normalise(rows_of(x), gains, x.shape[1], epsilon, activations)], range(len(x)))
+        return activations, values
+
+    def run(self, steps, positions, tokens=None, run=None, sequence=0, with_blas=False) -> None:
+        positions = np.array(positions, np.int32)
+        tokens = positions if tokens is None else np.array(tokens, np.int32)
+        scratch = memory.float_rows(self.pool.size, max(step.scratch for step in steps))
+        with self.pool.team() as team, blas.sgemm() if with_blas else nullcontext() as sgemm:
+            self.kernels.Program(steps).run(team, tokens, positions, run or len(tokens), sequence, scratch, sgemm)

@@ -1,0 +1,106 @@
+import csv
+import json
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner, Result
+
+from perfbisect.readers import read
+from perfbisect_engine.cli import engine
+
+
+@pytest.fixture
+def call(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "text.txt").write_text("hello to the world " * 30)
+    files = {"MODEL": tiny("F16"), "SMALL": tiny("Q4_0"), "FOLDER": tiny("F16").parent}
+
+    def call(line: str, status: int = 0) -> Result:
+        result = CliRunner().invoke(
+            engine, [str(files.get(word, word)) for word in line.split()], catch_exceptions=False
+        )
+        assert result.exit_code == status, result.output
+        return result
+
+    return call
+
+
+def test_run_prints_text_and_timings_that_the_driver_reads(call):
+    result = call("run -m MODEL -p hello -n 9 -t 1 -b 1 -s 1 --ignore-eos")
+    assert result.stdout.startswith("hello")
+    assert "system_info: n_threads = 1 /" in result.stderr
+    assert {each.metric: each.tokens for each in read(result.stderr)} == {"load": None, "sample": 9, "pp": 2, "tg": 8}
+
+
+def test_run_says_when_the_context_is_full(call):
+    assert "context of 8 tokens is full" in call("run -m MODEL -c 8 --ignore-eos").stderr
+
+
+@pytest.mark.parametrize("style", ["md", "csv", "json", "jsonl"])
+def test_the_driver_reads_every_output_of_bench(call, style):
+    found = read(call(f"bench -m MODEL -p 8,0 -n 4 -d 0,5 -t 1 -r 2 -o {style}").stdout)
+    expected = [(metric, tokens, depth, 1) for depth in (0, 5) for metric, tokens in (("pp", 8), ("tg", 4))]
+    assert [(each.metric, each.tokens, each.depth, each.threads) for each in found] == expected
+
+
+def test_bench_runs_every_combination(call):
+    rows = list(csv.DictReader(call("bench -m MODEL -m SMALL -p 0 -n 2 -t 1,99 -b 1 -b 4 -o csv").stdout.splitlines()))
+    assert len({(row["model_type"], row["n_threads"], row["n_batch"]) for row in rows}) == len(rows) == 8
+
+
+def test_bench_counts_the_tokens_of_all_sequences(call):
+    (row,) = json.loads(call("bench -m SMALL -p 0 -n 0 -pg 5,3 -np 4 -r 1 --limits -o json").stdout)
+    assert row["avg_ts"] == pytest.approx(32e9 / row["samples_ns"][0])
+    assert {"compute_share", "bandwidth_share"} < set(row)
+
+
+def test_perplexity(call):
+    assert call("perplexity -m MODEL -f text.txt -c 32 --chunks 2").stdout.count("[") == 2
+
+
+def test_quantising_a_conversion_equals_converting_to_that_type(call, tmp_path):
+    call("convert FOLDER direct.gguf --quant q4_0")
+    call("quantize MODEL later.gguf Q4_0")
+    assert (tmp_path / "direct.gguf").read_bytes() == (tmp_path / "later.gguf").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("run -m absent.gguf", 1, "Cannot read absent.gguf"),
+        ("run -m text.txt", 1, "not a GGUF file"),
+        ("run -m FOLDER", 1, "is a folder"),
+        ("run -m MODEL -f text.txt -c 16", 1, "do not fit in the context of 16"),
+        ("run -m MODEL -f absent.txt", 1, "Cannot read absent.txt"),
+        ("run -m MODEL -f text.txt -p a", 2, "not both"),
+        ("run -m MODEL --top-p 3", 1, "top-p must be from 0 to 1"),
+        ("run -m MODEL -c 99999999999", 1, "context size must be"),
+        ("run -m MODEL -C zz", 2, "write a mask"),
+        ("run -m MODEL -C 8000", 1, "CPUs"),
+        ("bench -m MODEL -p 0 -n 0", 2, "nothing to time"),
+        ("bench -m MODEL -t 1,,2", 2, "not a list"),
+        ("bench -m MODEL -pg 3", 2, "two numbers"),
+        ("perplexity -m MODEL -f text.txt", 1, "one chunk needs 512"),
+        ("convert ./absent out.gguf", 1, "no folder"),
+        ("convert MODEL out.gguf", 1, "is a file"),
+        ("convert FOLDER absent/out.gguf", 1, "Cannot write"),
+        ("convert FOLDER .", 1, "not a regular file"),
+        ("quantize SMALL out.gguf Q8_0", 1, "quantised already"),
+        ("quantize MODEL MODEL Q8_0", 1, "another name"),
+        ("quantize MODEL out.gguf Q4_K_M", 2, "is not one of"),
+    ],
+)
+def test_bad_input_gets_one_message_and_leaves_no_file(call, tmp_path, line, status, message):
+    result = call(line, status)
+    assert message in result.stderr.splitlines()[-1]
+    assert not result.stdout
+    assert [file.name for file in tmp_path.iterdir()] == ["text.txt"]
+
+
+@pytest.mark.parametrize(("line", "also"), [("--help", {"numpy"}), ("bench -m {} -p 1 -n 1", set())])
+def test_starting_imports_nothing_slow(tiny, line, also):
+    command = [sys.executable, "-X", "importtime", "-m", "perfbisect_engine", *(w.format(tiny()) for w in line.split())]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert not imported & {"scipy", "gguf", "regex", "pydantic", "psutil", "perfbisect", *also}

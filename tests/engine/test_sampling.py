@@ -1,0 +1,57 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from perfbisect_engine import EngineError, Sampler
+
+LOGITS = np.log(np.array([0.1, 0.5, 0.15, 0.25], np.float32))
+
+
+@pytest.mark.parametrize(
+    ("options", "weights"),
+    [
+        ({}, [10, 50, 15, 25]),
+        ({"temperature": 0}, [0, 1, 0, 0]),
+        ({"temperature": 1e-320}, [0, 1, 0, 0]),
+        ({"temperature": 0.5}, [100, 2500, 225, 625]),
+        ({"top_k": 2}, [0, 50, 0, 25]),
+        ({"top_p": 0.8}, [0, 50, 15, 25]),
+        ({"top_p": 0}, [0, 1, 0, 0]),
+    ],
+)
+def test_shares(options, weights):
+    sampler = Sampler(**{"temperature": 1, "top_k": 0, "top_p": 1, "seed": 0} | options)
+    counts = Counter(sampler.sample(LOGITS) for _ in range(2000))
+    assert [counts[token] / 2000 for token in range(4)] == pytest.approx(np.divide(weights, sum(weights)), abs=0.03)
+    assert set(counts) == set(np.flatnonzero(weights))
+
+
+def test_top_k_of_a_large_vocabulary():
+    logits = np.random.default_rng(0).normal(size=5003).astype(np.float32)
+    logits[[-1, 0, 512, 1024]] = 9  # beyond the last whole group, and three in one group
+    sampler = Sampler(temperature=100, top_k=10, top_p=1, seed=0)
+    assert {sampler.sample(logits) for _ in range(300)} == set(np.argsort(-logits)[:10])
+
+
+@pytest.mark.parametrize("logits", [[2, 1.5, -9], [-1, -1.5, -9]])
+def test_the_penalty_lowers_recent_tokens_once(logits):
+    logits = np.array(logits, np.float32)
+    chosen = {n: Sampler(0, repeat_penalty=2, repeat_last_n=n).sample(logits, [0, 2]) for n in (-1, 0, 1, 2)}
+    assert chosen == {-1: 1, 0: 0, 1: 0, 2: 1}
+    assert Sampler(0, repeat_penalty=1.2).sample(logits, [0] * 9) == 0
+
+
+def test_banned_tokens():
+    assert Sampler(0).sample(LOGITS, banned={1}) == 3
+
+
+@pytest.mark.parametrize("options", [{"temperature": np.nan}, {"top_k": -1}, {"top_p": 2}, {"repeat_penalty": 0}])
+def test_bad_settings(options):
+    with pytest.raises(EngineError, match="must be"):
+        Sampler(**options)
+
+
+def test_logits_that_are_not_numbers():
+    with pytest.raises(EngineError, match="not a number"):
+        Sampler().sample(np.array([1, np.nan], np.float32))
