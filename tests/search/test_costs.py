@@ -43,6 +43,13 @@ def test_a_prime_suspect_is_built_with_its_parent_at_once():
     assert [step.commits for step in world.steps if isinstance(step, Build)] == [(0, 999), (599, 600)]
 
 
+def test_a_probe_doubles_as_one_side_of_a_likely_confirmation():
+    world, weights = lab(25, {4: 0.5}), np.ones(25)
+    weights[[4, 15]] = 24, 19
+    assert blamed(solve_with_prior(world, weights)) == [[4]]
+    assert world.builds == [0, 24, 4, 3]
+
+
 @pytest.mark.parametrize("weight", [1e-3, 0])
 def test_a_misleading_prior_costs_only_time(weight):
     weights = np.ones(256)

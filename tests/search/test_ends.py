@@ -92,6 +92,14 @@ def test_undecided_ends_come_with_a_forecast():
     assert search.result().runs_to_settle > 300
 
 
+def test_ends_that_look_different_forecast_the_search_too():
+    world = lab(1024, {500: 0.8})
+    search = world.search()
+    world.advance(search, 7)
+    assert search.ends_differ() is None
+    assert search.result().builds_to_settle == 10
+
+
 def test_bad_arguments_are_refused():
     with pytest.raises(ValueError, match="two commits"):
         Search(1, Goal(("speed",)))

@@ -94,6 +94,27 @@ def test_a_step_at_the_edge_of_what_matters_is_named_or_dismissed(seed):
     assert result.outcome == "no-regression" or 40 in named[0]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_staircase_of_borderline_steps_ends_in_bounded_time(seed):
+    def regimes(rng, time):  # as on a shared virtual machine
+        return -0.25 * (time // 37 % 2) + rng.normal(0, 0.008) - rng.exponential(0.08) * (rng.random() < 0.3)
+
+    steps = {150: 0.98, 300: 0.972, 452: 0.94, 640: 0.975, 800: 0.98, 990: 0.972}
+    world = lab(1082, steps, noise=regimes, seed=seed, build_seconds=36)
+    result = world.solve()
+    assert [452] in blamed(result)
+    assert all(steps.get(commit, 1) < 0.975 for (commit,) in blamed(result))
+    assert result.slides
+    assert len(world.builds) <= 40
+    assert len(world.runs) <= 1200
+
+
+def test_a_small_gain_after_a_large_culprit_is_not_narrowed():
+    world = lab(256, {77: 0.4, 200: 1.05})
+    assert blamed(world.solve()) == [[77]]
+    assert len(world.builds) == 10
+
+
 def test_speedups_mirror_slowdowns():
     result = lab(100, {20: 0.9, 70: 2}).solve(find="speedup")
     assert blamed(result) == [[70]]

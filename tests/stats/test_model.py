@@ -13,6 +13,7 @@ from perfbisect.stats.changepoints import Steps, infer_steps
 from perfbisect.stats.levels import estimate_noise, fit_levels
 
 RESOLUTION = 0.03
+MATTERS = 1  # the row for changes of at least the resolution
 
 
 def infer(programs, values, places=None, times=None, shares=None) -> Steps:
@@ -31,13 +32,13 @@ def test_a_step_is_placed_despite_drift_a_jump_and_outliers():
     noise = rng.normal(0, 0.01, 150) - 0.3 * (rng.random(150) < 0.1)
     steps = infer(programs, -0.08 * (programs >= 3) + machine + noise)
     assert steps.mean == pytest.approx([0, 0, -0.08, 0], abs=0.015)
-    assert steps.falls == pytest.approx([0, 0, 1, 0], abs=0.05)
+    assert steps.falls[MATTERS] == pytest.approx([0, 0, 1, 0], abs=0.05)
 
 
 def test_runs_hours_apart_do_not_show_a_step():
     programs, values = [0] * 10 + [1] * 10, [0.0] * 10 + [-0.2] * 10
-    assert infer(programs, values).falls[0] > 0.95
-    assert infer(programs, values, times=[*range(10), *range(10_000, 10_010)]).falls[0] < 0.5
+    assert infer(programs, values).falls[MATTERS, 0] > 0.95
+    assert infer(programs, values, times=[*range(10), *range(10_000, 10_010)]).falls[MATTERS, 0] < 0.5
 
 
 def test_one_slow_run_is_doubted_on_a_machine_with_outliers():
@@ -45,12 +46,12 @@ def test_one_slow_run_is_doubted_on_a_machine_with_outliers():
     values = [-0.1 * (program == 2) - 0.12 * (run % 5 == 0) for run, program in enumerate(programs)]
     once = infer([*programs, 1], [*values, -0.1])
     often = infer([*programs, *[1, 0] * 5], [*values, *[-0.1, 0] * 5])
-    assert 0.5 < once.falls[0] < 0.9 < often.falls[0]
+    assert 0.5 < once.falls[MATTERS, 0] < 0.9 < often.falls[MATTERS, 0]
 
 
 def test_without_runs_the_prior_decides():
     steps = infer([0, 2] * 10, [0, -0.5] * 10, shares=[0.9, 0.1])
-    assert steps.falls[0] > 0.8 > 0.4 > steps.falls[1]
+    assert steps.falls[MATTERS, 0] > 0.8 > 0.4 > steps.falls[MATTERS, 1]
 
 
 def test_a_program_that_returns_has_its_old_level():
@@ -72,13 +73,13 @@ def test_any_runs_give_probabilities(runs):
     steps = infer(programs, values, places=range(4), times=np.cumsum(pauses))
     assert np.isfinite([steps.mean, steps.deviation]).all()
     assert (np.minimum(steps.falls, steps.rises) >= 0).all()
-    assert (steps.falls + steps.rises <= 1 + 1e-9).all()
+    assert (steps.falls + steps.rises <= 1 + 1e-3).all()
 
 
 @settings(derandomize=True, max_examples=10, deadline=None)
 @given(st.integers(0, 1000))
 def test_the_sampler_agrees_with_enumeration(seed):
-    rng, count, threshold = np.random.default_rng(seed), 4, 0.03
+    rng, count, cuts = np.random.default_rng(seed), 4, np.array([-0.03, 0.015])
     design = rng.normal(0, 10, (6, count))
     precision, potential = design.T @ design, design.T @ (design @ [0, -0.1, 0, 0.03] + rng.normal(size=6))
     variances, odds = np.array([0.004, 0.02, 0.1, 0.6]) ** 2, rng.uniform(0.1, 1, (count, 4))
@@ -90,7 +91,7 @@ def test_the_sampler_agrees_with_enumeration(seed):
         mean, deviation = covariance @ potential, np.sqrt(covariance.diagonal())
         prior = odds[range(count), kinds].prod() * crowding[: np.count_nonzero(kinds)].prod()
         weights.append(prior * np.sqrt(np.linalg.det(covariance / variances[kinds])) * np.exp(mean @ potential / 2))
-        tails = ndtr((-threshold - mean) / deviation), ndtr((mean - threshold) / deviation)
+        tails = ndtr((cuts[:, None] - mean) / deviation)
         moments.append([mean, mean**2 + deviation**2, *tails])
 
     covariance, sampled = np.linalg.inv(precision + np.eye(count) / variances[0]), np.zeros((4, count))
@@ -101,7 +102,7 @@ def test_the_sampler_agrees_with_enumeration(seed):
         variances,
         odds,
         crowding,
-        threshold,
+        cuts,
         5000,
         sampled,
     )

@@ -41,6 +41,11 @@ class Gap:
         return not self.untried and not self.ready
 
 
+def _entropy(probabilities: Floats) -> Floats:
+    """Each one's term of the entropy, in bits."""
+    return -probabilities * np.log2(np.maximum(probabilities, np.finfo(float).tiny))
+
+
 def _between(commits: list[int], before: int, after: int) -> list[int]:
     return commits[bisect_right(commits, before) : bisect_left(commits, after)]
 
@@ -54,6 +59,7 @@ class Line:
         self._weights = np.maximum(weights / (weights[1:].max() or 1), _LEAST_WEIGHT)
         self._weights[0] = 0
         self._weights /= self._weights.sum()
+        self._entropies = _entropy(self._weights)
 
     def gaps(self, measured: Mapping[int, str], built: Set[int], skipped: Set[int]) -> list[Gap]:
         """The gaps between neighbours in `measured`, which gives each commit's program."""
@@ -71,7 +77,8 @@ class Line:
             if high - low > (1 if at_edge else max(1, (after - before) // _SPOT_CHECKS)):
                 untried.append((self._share(low, high) * (1 if at_edge else _BETWEEN_SKIPS), range(low + 1, high)))
         share = self._share(before, after)
-        builds = max(math.log2(share / self._weights[before + 1 : after + 1].max()), 1) if untried else 0
+        entropy = math.log2(share) + float(self._entropies[before + 1 : after + 1].sum()) / share
+        builds = max(entropy, 1) if untried else 0
         return Gap(before, after, share, builds, tuple(untried), tuple(ready))
 
     def _share(self, before: int, after: int) -> float:
@@ -92,10 +99,12 @@ class Line:
         return Build(commits, self._cut(likelier)[:1] if likelier else ())
 
     def _cut(self, stretch: range) -> tuple[int, ...]:
-        """The commit that halves the suspicion; or, if one commit has most of it, that and its parent."""
+        """The commit that about halves the suspicion; or, if one commit has most of it, that and its parent."""
         weights = self._weights[stretch.start : stretch.stop + 1]
-        cumulative = weights.cumsum()
-        if weights.max() > cumulative[-1] / 2:
+        weights = weights / weights.sum()
+        if weights.max() > 0.5:
             suspect = stretch.start + int(weights.argmax())
             return tuple(commit for commit in (suspect - 1, suspect) if commit in stretch)
-        return (stretch.start + int(np.abs(cumulative[:-1] - cumulative[-1] / 2).argmin()),)
+        left = weights[:-1].cumsum()
+        # The culprit and its parent must be built in the end, so a cut that may be one of them saves a build.
+        return (stretch.start + int((_entropy(left) + _entropy(1 - left) + weights[:-1] + weights[1:]).argmax()),)

@@ -11,6 +11,7 @@ from perfbisect.search.survey import Survey
 
 _PROBE = "probe"
 _ALTERNATED = 2  # runs of a new build; then a coin decides, as alternation can keep time with a periodic disturbance
+_POLISH = 0.5  # of the time of a build, spent on narrowing the interval of a finding
 _SECOND_LOOK = 300, 4  # a further metric may take this many runs of the ends, or this multiple of the first one's
 
 
@@ -25,7 +26,7 @@ def carry_on(evidence: Evidence) -> Run | None:
     if pair is None or comparison is None or (comparison is evidence.ends and evidence.last > 1):
         return None
     if evidence.confirmed(*pair):
-        wanted = comparison.wants_polish(spare_runs=evidence.build_cost)
+        wanted = comparison.wants_polish(spare_runs=_POLISH * evidence.build_cost)
     else:
         wanted = any(map(comparison.is_promising, evidence.pursued))
     return comparison.next_run(*pair) if wanted else None
@@ -37,7 +38,7 @@ def explore(survey: Survey, line: Line, seed: int) -> Step | None:
     for metric in evidence.pursued:
         if leads := survey.losses(metric):
             lead = leads[0]
-            if lead.gap.closed and lead.probability > 0.5:
+            if lead.gap.closed and lead.chances.matters > 0.5:
                 return compare(evidence, lead.gap.before, lead.gap.after)
             return _follow(lead, evidence, line, seed)
     if _ends_need_second_look(evidence):
@@ -65,7 +66,7 @@ def _last_resort(survey: Survey, line: Line) -> Step | None:
 def _follow(lead: Lead, evidence: Evidence, line: Line, seed: int) -> Step:
     """Narrow the gap or make surer of it, whichever gives more information per second."""
     gap = lead.gap
-    if lead.trust > 0.5 and not gap.closed:
+    if lead.chances.matters > 0.5 and not gap.closed:
         cut, bits_per_run = _best_cut(lead, evidence, line)
         if lead.trust * bits_per_run > lead.bits_per_run:
             return cut

@@ -13,6 +13,7 @@ from perfbisect.search.result import Change, Finding, Result, Suspect, Verdict
 from perfbisect.search.survey import Survey
 
 _SURE = 0.95  # for what is shown but not confirmed: offsets, and the verdicts between findings
+_SEARCH_RUNS = 3  # placing the builds and confirming a culprit take about this many times the runs of the ends
 
 Marks = list[tuple[range, Verdict]]
 
@@ -24,10 +25,15 @@ def before_search(evidence: Evidence, ends_differ: bool | None) -> Result:
         same = dict.fromkeys(evidence.goal.metrics, Change(0.0, (0.0, 0.0), real=False))
         verdicts = _verdicts(evidence, [(everything, "good")])
         return Result("no-regression", ends.changes() if ends else same, verdicts=verdicts)
+    # If the ends look different, a search is still to come.
+    searching = ends is not None and any(map(ends.is_promising, evidence.goal.metrics))
+    builds = math.ceil(math.log2(evidence.last)) if searching else 0
+    runs = ends.runs_to_decide() if ends else 0
     return Result(
         "inconclusive",
         verdicts=_verdicts(evidence, [(everything, "unknown"), (range(1), "good")]),
-        runs_to_settle=ends.runs_to_decide() if ends else None,
+        runs_to_settle=runs + (ends.runs + runs) * (_SEARCH_RUNS if builds else 0) if ends else None,
+        builds_to_settle=builds if ends else None,
     )
 
 
@@ -55,10 +61,10 @@ def summarise(survey: Survey) -> Result:
             metric: _unexplained(survey, metric, ends[metric], culprits + slides, offsets)
             for metric in evidence.pursued
         },
-        suspects=tuple(Suspect(lead.gap.commits, lead.probability) for lead in leads),
+        suspects=tuple(Suspect(lead.gap.commits, lead.chances.matters) for lead in leads),
         verdicts=_verdicts(evidence, _marks(survey, culprits + slides, leads)),
-        runs_to_settle=math.ceil(sum(lead.probability * _runs_needed(evidence, lead) for lead in leads)),
-        builds_to_settle=round(sum(lead.probability * lead.gap.builds for lead in leads)),
+        runs_to_settle=math.ceil(sum(lead.chances.matters * _runs_needed(evidence, lead) for lead in leads)),
+        builds_to_settle=round(sum(lead.chances.matters * lead.gap.builds for lead in leads)),
     )
 
 
@@ -67,8 +73,8 @@ def _leads(survey: Survey) -> list[Lead]:
     leads = [lead for metric in survey.evidence.pursued for lead in survey.losses(metric)]
     if not leads and (lead := survey.last_resort()):
         return [lead]
-    best = {lead.gap.before: lead for lead in sorted(leads, key=lambda lead: lead.probability)}
-    return sorted(best.values(), key=lambda lead: -lead.probability)
+    best = {lead.gap.before: lead for lead in sorted(leads, key=lambda lead: lead.chances.matters)}
+    return sorted(best.values(), key=lambda lead: -lead.chances.matters)
 
 
 def _runs_needed(evidence: Evidence, lead: Lead) -> float:
@@ -85,7 +91,7 @@ def _offsets(survey: Survey) -> list[int]:
         index
         for index in range(len(survey.gaps))
         if index not in survey.confirmed
-        and any(profile.gains[index] > _SURE and index not in profile.ledger.reverts for profile in profiles)
+        and any(profile.gains[index].matters > _SURE and index not in profile.ledger.reverts for profile in profiles)
     ]
 
 
@@ -111,14 +117,14 @@ def _unexplained(survey: Survey, metric: str, total: Change, findings: Iterable[
 def _marks(survey: Survey, findings: Iterable[Finding], leads: list[Lead]) -> Marks:
     """Verdicts for ranges, later ones overruling earlier ones."""
     evidence, end = survey.evidence, survey.evidence.last + 1
-    sure = [found.commits for found in findings] + [lead.gap.commits for lead in leads if lead.probability > _SURE]
+    sure = [found.commits for found in findings] + [lead.gap.commits for lead in leads if lead.chances.matters > _SURE]
     possible = sure + [lead.gap.commits for lead in leads]
     marks: Marks = [(range(end), "good"), (range(min((c.start for c in possible), default=1), end), "unknown")]
     detours = [
         (survey.gaps[loss], survey.gaps[gain])
         for profile in map(survey.profile, evidence.pursued)
         for loss, gain in profile.ledger.undone_by.items()
-        if profile.losses[loss] > _SURE
+        if profile.losses[loss].matters > _SURE
     ]
     marks += [(range(loss.before + 1, gain.after), "unknown") for loss, gain in detours]
     marks += [(range(loss.after, gain.before + 1), "bad") for loss, gain in detours]

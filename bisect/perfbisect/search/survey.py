@@ -6,15 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from perfbisect.search.evidence import Evidence
-from perfbisect.search.lead import Lead
+from perfbisect.search.lead import Chances, Lead
 from perfbisect.search.ledger import Ledger, settle, steepest_stretch
 from perfbisect.search.line import Line
-from perfbisect.stats.changepoints import infer_steps
+from perfbisect.stats.changepoints import MULTIPLES, infer_steps
 from perfbisect.stats.levels import Floats, Indices, fit_levels
 
-_DOUBT = 0.04  # a gap that is less likely than this to hold a change is left alone
+_DOUBT = 0.025  # a gap that is less likely than this to hold a change that plainly matters is left alone
 _DEAR_BUILD = 10  # in runs: beyond this, runs are so small a part of the wait that smaller doubts are worth them
-_PRECISE = 0.25  # of the threshold: with a deviation this small, the estimate decides
+_LOYALTY = 1.5  # the gap that is being worked on keeps its turn against one that looks this much better
+_TELLING_GAIN = 1 / 6  # of a culprit's size; a revert and a new culprit would seldom cancel more closely
+_WIDE = 3  # deviations
 _LONGEST_PAUSE = 1e4  # in runs: by then the machine's earlier level is forgotten
 _WELL_MEASURED = 6  # runs of each end of a recovery, which no comparison will check
 _SLIDE_TOLL = 0.1  # of the threshold: a gap that loses less does not extend a slide
@@ -26,10 +28,10 @@ class Profile:
 
     sizes: Floats
     deviations: Floats
-    losses: Floats
-    """The probability of a change that matters, in the sought direction."""
-    gains: Floats
-    """The same, in the other direction."""
+    losses: list[Chances]
+    """Of a change in the sought direction."""
+    gains: list[Chances]
+    """Of a change in the other direction."""
     noise: float
     """The variance of one run."""
     ledger: Ledger
@@ -52,7 +54,8 @@ class Survey:
             levels = fit_levels(programs, column, times, int(places.max()) + 1, goal.threshold)
             steps = infer_steps(levels, places, np.array([gap.share for gap in self.gaps]), goal.threshold)
             sizes = goal.sign * steps.mean
-            losses, gains = (steps.falls, steps.rises) if goal.sign < 0 else (steps.rises, steps.falls)
+            falls, rises = (list(map(Chances._make, rows.T.tolist())) for rows in (steps.falls, steps.rises))
+            losses, gains = (falls, rises) if goal.sign < 0 else (rises, falls)
             ledger = settle(sizes, steps.deviation, goal.threshold, self.confirmed)
             self._profiles[metric] = Profile(sizes, steps.deviation, losses, gains, levels.noise.effective, ledger)
         return self._profiles[metric]
@@ -88,12 +91,18 @@ class Survey:
             cleared = comparison and not comparison.is_open(metric)
             if cleared or index in self.confirmed or index in profile.ledger.undone_by:
                 continue
-            if self._in_doubt(profile, index, profile.losses[index]):
-                # Dividing by the time left makes the search finish one culprit before it turns to the next.
+            if self._in_doubt(profile.losses[index]):
                 lead = self._lead(profile, index, profile.losses[index])
-                time_left = lead.runs_left + gap.builds * self.evidence.build_cost
-                ranked.append((lead.probability * profile.ledger.left[index] / time_left, lead))
+                ranked.append((self._rate_of_reward(lead, profile.ledger.left[index]), lead))
         return [lead for _, lead in sorted(ranked, key=lambda pair: -pair[0])]
+
+    def _rate_of_reward(self, lead: Lead, size: float) -> float:
+        """Dividing by the time left makes the search finish one culprit before it turns to the next."""
+        evidence, gap = self.evidence, lead.gap
+        # A wide gap that only just matters is as likely to hold several small changes as one culprit.
+        single = lead.chances.matters if gap.closed else (lead.chances.matters + 2 * lead.chances.plain) / 3
+        current = evidence.samples[-1].program in (evidence.programs[gap.before], evidence.programs[gap.after])
+        return single * size * (_LOYALTY if current else 1) / (lead.runs_left + gap.builds * evidence.build_cost)
 
     def recoveries(self, metric: str) -> list[Lead]:
         """The gaps that may take back part of a culprit's change, likeliest first.
@@ -105,13 +114,16 @@ class Survey:
         matters = ledger.left > self.evidence.goal.threshold
         standing = [index for index in self.confirmed if matters[index]]
         exact = {gain for loss, gain in ledger.undone_by.items() if gain in ledger.reverts and not matters[loss]}
+        at_most = _WIDE * profile.deviations - profile.sizes
         leads = [
-            self._lead(profile, index, profile.gains[index])
-            for index in range(min(standing, default=len(self.gaps)) + 1, len(self.gaps))
-            if index not in exact and self._in_doubt(profile, index, profile.gains[index])
+            self._lead(profile, index, chances)
+            for index, chances in enumerate(profile.gains)
+            if index not in exact
+            and self._in_doubt(chances)
+            and any(loss < index and at_most[index] > _TELLING_GAIN * profile.sizes[loss] for loss in standing)
         ]
         leads = [lead for lead in leads if not lead.gap.closed or lead.runs < _WELL_MEASURED]
-        return sorted(leads, key=lambda lead: -lead.probability)
+        return sorted(leads, key=lambda lead: -lead.chances.matters)
 
     def last_resort(self) -> Lead | None:
         """While nothing explains why the ends differ: the gap with the largest change, however small."""
@@ -121,17 +133,17 @@ class Survey:
         index = int(profile.ledger.left.argmax())
         return self._lead(profile, index, profile.losses[index])
 
-    def _in_doubt(self, profile: Profile, index: int, probability: float) -> bool:
-        precise = profile.deviations[index] < _PRECISE * self.evidence.goal.threshold
-        return probability >= (0.5 if precise else self._doubt)
+    def _in_doubt(self, chances: Chances) -> bool:
+        """Near the threshold no number of runs gives certainty, so there the estimate decides."""
+        return chances.matters > 0.5 or chances.plain > self._doubt
 
-    def _lead(self, profile: Profile, index: int, probability: float) -> Lead:
+    def _lead(self, profile: Profile, index: int, chances: Chances) -> Lead:
         gap, threshold = self.gaps[index], self.evidence.goal.threshold
         mean, deviation = abs(float(profile.sizes[index])), float(profile.deviations[index])
         # Both are exact if the gap holds either one change of known size or none, and too large otherwise.
-        size = min(mean / max(probability, self._doubt), mean + deviation**2 / (mean or threshold))
+        size = min(mean / max(chances.exists, self._doubt), mean + deviation**2 / (mean or threshold))
         runs = min(map(self.evidence.runs_of, (gap.before, gap.after)))
-        return Lead(gap, min(float(probability), 1.0), max(size, threshold), deviation, profile.noise, runs, threshold)
+        return Lead(gap, chances, max(size, threshold), deviation, profile.noise, runs, threshold)
 
     @cached_property
     def slides(self) -> list[tuple[int, int]]:
@@ -155,7 +167,9 @@ class Survey:
     def _is_gradual(self, inside: list[int], metrics: list[str]) -> bool:
         """Whether no step that matters explains the change, nor one gap that only just fails to."""
         profile = self.profile(metrics[0])
-        if any(profile.losses[index] > 0.5 and profile.ledger.undone_by.get(index) not in inside for index in inside):
+        if any(
+            profile.losses[index].plain > 0.5 and profile.ledger.undone_by.get(index) not in inside for index in inside
+        ):
             return False
         sizes = profile.ledger.left[inside]
         return bool(sizes.sum() - sizes.max() > self.evidence.goal.threshold / 3)
@@ -167,14 +181,15 @@ class Survey:
         """Two commits between which small changes seem to add up to one that matters, not yet compared to the end."""
         threshold = self.evidence.goal.threshold
         profile = self.profile(metric)
-        sizes = np.where(profile.losses + profile.gains > 0.5, -np.inf, profile.ledger.left)
+        sudden = [loss.plain + gain.plain > 0.5 for loss, gain in zip(profile.losses, profile.gains, strict=True)]
+        sizes = np.where(sudden, -np.inf, profile.ledger.left)
         sizes[list(self.confirmed)] = -np.inf
         for before, after in self.evidence.compared:
             comparison = self.evidence.comparison(before, after)
             if comparison and comparison is not self.evidence.ends and not comparison.is_open(metric):
                 sizes[self._inside(before, after)] = -np.inf
         stretch = steepest_stretch(sizes, _SLIDE_TOLL * threshold)
-        if len(stretch) < 2 or sizes[stretch].sum() < threshold:
+        if len(stretch) < 2 or sizes[stretch].sum() < MULTIPLES[-1] * threshold:
             return None
         pair = self.gaps[stretch[0]].before, self.gaps[stretch[-1]].after
         comparison = self.evidence.comparison(*pair)

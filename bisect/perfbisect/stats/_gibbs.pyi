@@ -7,7 +7,7 @@ def sample(
     variances: Floats,
     odds: Floats,
     crowding: Floats,
-    threshold: float,
+    cuts: Floats,
     sweeps: int,
     moments: Floats,
 ) -> None: ...

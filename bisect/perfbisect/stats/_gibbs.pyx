@@ -12,7 +12,7 @@ cdef enum:
     KINDS = 4
     WARM_UP = 6  # sweeps that are not counted
 
-cdef double NEGLIGIBLE = 1e-4
+cdef double NEGLIGIBLE = 1e-5
 
 
 cdef struct Option:  # the posterior of two steps, given a kind for each
@@ -29,11 +29,11 @@ def sample(
     const double[::1] variances,
     const double[:, ::1] odds,
     const double[::1] crowding,
-    double threshold,
+    const double[::1] cuts,
     int sweeps,
     double[:, ::1] moments,
 ):
-    """Add to the rows of `moments` each step's mean, mean square, P(step < -threshold) and P(step > threshold).
+    """Add to the rows of `moments` each step's mean, mean square, and probability of lying below each of `cuts`.
 
     `mean` and `covariance` are the posterior given `kinds`; all three are overwritten. `odds[step, kind]` is the
     prior, multiplied by `crowding[n]` for a kind other than 0 when n other steps have one. The generator's seed is
@@ -54,8 +54,8 @@ def sample(
                     j = (j + <Py_ssize_t>(uniform(&state) * (count - 1))) % count
                 weigh(mean, covariance, kinds, variances, odds, crowding, i, j, options)
                 if sweep >= WARM_UP:
-                    tally(options, 0, threshold, moments, i)
-                    tally(options, 1, threshold, moments, j)
+                    tally(options, 0, cuts, moments, i)
+                    tally(options, 1, cuts, moments, j)
                     visits[i] += 1
                     visits[j] += 1
                 chosen = 0
@@ -121,9 +121,9 @@ cdef inline void weigh(
 
 
 cdef inline void tally(
-    const Option* options, int which, double threshold, double[:, ::1] moments, Py_ssize_t step
+    const Option* options, int which, const double[::1] cuts, double[:, ::1] moments, Py_ssize_t step
 ) noexcept nogil:
-    cdef Py_ssize_t k
+    cdef Py_ssize_t k, cut
     cdef double weight, mean, variance, scale
     for k in range(KINDS * KINDS):
         weight, mean, variance = options[k].weight, options[k].mean[which], options[k].variance[which]
@@ -131,12 +131,12 @@ cdef inline void tally(
         moments[1, step] += weight * (variance + mean * mean)
         if weight > NEGLIGIBLE:
             scale = 1 / sqrt(2 * variance)
-            moments[2, step] += weight * upper_tail((threshold + mean) * scale)
-            moments[3, step] += weight * upper_tail((threshold - mean) * scale)
+            for cut in range(cuts.shape[0]):
+                moments[2 + cut, step] += weight * upper_tail((mean - cuts[cut]) * scale)
 
 
 cdef inline double upper_tail(double x) noexcept nogil:
-    return 0 if x > 3 else erfc(x) / 2  # beyond 3 it is negligible, and most calls are
+    return 0 if x > 2.5 else 1 if x < -2.5 else erfc(x) / 2  # most calls lie that far out
 
 
 cdef inline void switch_kind(

@@ -7,6 +7,8 @@ import numpy as np
 from perfbisect.stats._gibbs import sample
 from perfbisect.stats.levels import Floats, Indices, Levels
 
+MULTIPLES = np.array([0.5, 1.0, 1.5])  # of the resolution: a change that exists, matters, and plainly matters
+
 _SWEEPS = 80  # enough to tell a probability of 0.9 from one of 0.99
 _UPDATES = 8000  # bounds the time that a line with hundreds of gaps takes
 _LEAST_SHARE = 0.01  # however narrow or unsuspected a gap is, a few runs can show a step in it
@@ -16,11 +18,12 @@ _TIE = 100  # places with one program agree to within the resolution divided by 
 
 @dataclass(frozen=True)
 class Steps:
-    """For each gap between neighbours: the change of log rate, and how likely a change that matters is."""
+    """For each gap between neighbours: the change of log rate, and how likely it is to exceed given sizes."""
 
     mean: Floats
     deviation: Floats
     falls: Floats
+    """A row for each of `MULTIPLES`."""
     rises: Floats
 
 
@@ -46,7 +49,8 @@ def infer_steps(levels: Levels, programs: Indices, shares: Floats, resolution: f
     odds[:, 0] = 1
     covariance = np.linalg.inv(precision + np.eye(places) / deviations[2] ** 2)
     mean = covariance @ (before[first].T @ levels.potential)
-    moments, sweeps = np.zeros((4, places)), min(_SWEEPS, max(_UPDATES // places, _SWEEPS // 4))
-    sample(mean, covariance, np.full(places, 2, np.intp), deviations**2, odds, crowding, resolution, sweeps, moments)
-    mean, square, falls, rises = moments[:, :-1]
-    return Steps(mean, np.sqrt(np.maximum(square - mean**2, 0)), falls, rises)
+    cuts = resolution * np.concatenate([-MULTIPLES, MULTIPLES])
+    moments, sweeps = np.zeros((2 + len(cuts), places)), min(_SWEEPS, max(_UPDATES // places, _SWEEPS // 4))
+    sample(mean, covariance, np.full(places, 2, np.intp), deviations**2, odds, crowding, cuts, sweeps, moments)
+    (mean, square), falls, no_rises = np.split(moments[:, :-1], [2, 2 + len(MULTIPLES)])
+    return Steps(mean, np.sqrt(np.maximum(square - mean**2, 0)), np.clip(falls, 0, 1), np.clip(1 - no_rises, 0, 1))

@@ -21,7 +21,8 @@ _DRIFT = 0.04  # variance that the machine's level gains during one run, as a sh
 _SLOW_TAIL, _FAST_TAIL, _JUMP_TAIL = 2.0, 6.0, 2.0  # degrees of freedom: a disturbance seldom speeds a run up
 _FLUKE = 0.4  # each further run that agrees leaves this share of the doubt that they were all outliers
 _PRIOR_RUNS = 2  # a few quiet runs do not show that the machine has no outliers
-_QUANTILE, _CHI_SQUARED = 2 / 3, 0.936  # the median would see only one of the values of a two-valued timing
+_QUANTILES = np.array([1 / 2, 2 / 3, 9 / 10])
+_CHI_SQUARED_MEDIAN = 0.455
 _WILD = 0.3  # a run that is further off than this is no more confusing for it
 
 
@@ -52,10 +53,13 @@ def estimate_noise(programs: Indices, values: Floats, times: Floats, resolution:
     order = np.argsort(programs, kind="stable")
     repeated = (np.diff(programs[order]) == 0) & (np.diff(times[order]) <= _NEARBY)
     squares = np.sort(np.diff(values[order])[repeated] ** 2 / 2)
-    usual = float(squares[int(len(squares) * _QUANTILE)]) / _CHI_SQUARED if len(squares) else 0.0
+    half, two_thirds, most = squares[(len(squares) * _QUANTILES).astype(int)].tolist() if len(squares) else (0, 0, 0)
+    usual = half / _CHI_SQUARED_MEDIAN
     capped = float(np.minimum(squares, max(_WILD**2 / 2, 16 * usual)).sum())
     total = (capped + _PRIOR_RUNS * (1.5 * resolution) ** 2) / (len(squares) + _PRIOR_RUNS)
-    return Noise(min(max(usual, total / 16), total), total)  # ties can make the quantile zero
+    if two_thirds > most / 2:  # no tail to speak of: two-valued timings, of which the median sees only one value
+        return Noise(total, total)
+    return Noise(min(max(usual, total / 16), total), total)  # ties can make the median zero
 
 
 def fit_levels(programs: Indices, values: Floats, times: Floats, count: int, resolution: float) -> Levels:
