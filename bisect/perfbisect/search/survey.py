@@ -16,7 +16,7 @@ _DOUBT = 0.025  # a gap that is less likely than this to hold a change that plai
 _DEAR_BUILD = 10  # in runs: beyond this, runs are so small a part of the wait that smaller doubts are worth them
 _LOYALTY = 1.5  # the gap that is being worked on keeps its turn against one that looks this much better
 _TELLING_GAIN = 1 / 6  # of a culprit's size; a revert and a new culprit would seldom cancel more closely
-_WIDE = 3  # deviations
+_WIDE = 3  # deviations above its mean that a gain may reach
 _LONGEST_PAUSE = 1e4  # in runs: by then the machine's earlier level is forgotten
 _WELL_MEASURED = 6  # runs of each end of a recovery, which no comparison will check
 _SLIDE_TOLL = 0.1  # of the threshold: a gap that loses less does not extend a slide
@@ -158,7 +158,7 @@ class Survey:
                 and metrics
                 and not any(index in self.confirmed for index in inside)
                 and not any(before < end and start < after for start, end in slides)
-                and not any(self.losses(metric) for metric in metrics)
+                and not ((before, after) == (0, self.evidence.last) and any(map(self.losses, metrics)))
                 and self._is_gradual(inside, metrics)
             ):
                 slides.append((before, after))
