@@ -73,6 +73,12 @@ def test_a_slide_is_one_range():
     assert slide.changes["speed"].change == pytest.approx(-0.18, abs=0.04)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_step_that_is_hard_to_place_is_not_called_a_slide(seed):
+    result = lab(64, {23: 0.945}, noise=gaussian(0.05), seed=seed).solve()
+    assert (blamed(result), result.slides) == ([[23]], ())
+
+
 def test_a_step_beside_a_slide_is_blamed():
     result = lab(256, dict.fromkeys(range(20, 70), 0.998) | {200: 0.8}).solve()
     assert blamed(result) == [[200]]

@@ -14,6 +14,7 @@ from perfbisect.stats.levels import Floats, Indices, fit_levels
 
 _DOUBT = 0.025  # a gap that is less likely than this to hold a change that plainly matters is left alone
 _DEAR_BUILD = 10  # in runs: beyond this, runs are so small a part of the wait that smaller doubts are worth them
+_PRECISE = 0.25  # of the threshold: a deviation that leaves no room for a culprit to hide
 _LOYALTY = 1.5  # the gap that is being worked on keeps its turn against one that looks this much better
 _TELLING_GAIN = 1 / 6  # of a culprit's size; a revert and a new culprit would seldom cancel more closely
 _WIDE = 3  # deviations above its mean that a gain may reach
@@ -86,13 +87,17 @@ class Survey:
     def losses(self, metric: str) -> list[Lead]:
         """The gaps that may hold a lasting change of the sought kind and have no verdict, most rewarding first."""
         profile, ranked = self.profile(metric), []
+        # Until the change between the ends has been seen somewhere, failing to place it does not make it a slide.
+        unplaced = not self.confirmed and sum(chances.exists > 0.5 for chances in profile.losses) < 2
+        vague = unplaced & (profile.deviations > _PRECISE * self.evidence.goal.threshold)
         for index, gap in enumerate(self.gaps):
             comparison = self.evidence.comparison(gap.before, gap.after) if gap.closed else None
             cleared = comparison and not comparison.is_open(metric)
             if cleared or index in self.confirmed or index in profile.ledger.undone_by:
                 continue
-            if self._in_doubt(profile.losses[index]):
-                lead = self._lead(profile, index, profile.losses[index])
+            chances = profile.losses[index]
+            if self._in_doubt(chances) or (vague[index] and chances.matters > self._doubt):
+                lead = self._lead(profile, index, chances)
                 ranked.append((self._rate_of_reward(lead, profile.ledger.left[index]), lead))
         return [lead for _, lead in sorted(ranked, key=lambda pair: -pair[0])]
 
