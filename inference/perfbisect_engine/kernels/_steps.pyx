@@ -17,7 +17,7 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 from posix.unistd cimport pread
 
-from perfbisect_engine.kernels._team cimport Team, Worker, barrier, next_piece
+from perfbisect_engine.kernels._team cimport Team, Worker, barrier, boundary, next_piece
 from perfbisect_engine.kernels.simd cimport (
     BYTE_ZERO, HAS_NARROW_DOT, LANES, TILE, as_floats, as_ints, dot, dot_bytes, dot_narrow, floats, ints, larger,
     largest_lane, load_f16, load_floats, load_ints, load_u16, multiply_add, nearest, prefetch, smaller, store_f16,

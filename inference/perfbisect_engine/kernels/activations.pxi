@@ -34,26 +34,24 @@ cdef inline Block* block_at(const Input* input, int token, int block) noexcept n
     return input.blocks + (<Py_ssize_t>(token // TILE) * input.block_count + block) * TILE + token % TILE
 
 
-cdef inline void put(const Input* input, const Pass* batch, int token, int block, const vf* values) noexcept nogil:
-    """Store one block of a token's activations, while they are still in registers."""
-    cdef int v
+cdef inline void put(const Input* input, const Pass* batch, int token, int block, const float* values) noexcept nogil:
+    """Store one block of a token's activations."""
     if input.for_floats or batch.sgemm:
-        for v in range(VECTORS):
-            store_floats(row(input.values, token) + block * BLOCK + v * LANES, values[v])
+        memcpy(row(input.values, token) + block * BLOCK, values, BLOCK * sizeof(float))
     if input.for_quants and not batch.sgemm:
         quantise(values, block_at(input, token, block))
 
 
-cdef inline void quantise(const vf* values, Block* block) noexcept nogil:
+cdef inline void quantise(const float* values, Block* block) noexcept nogil:
     cdef int v
     cdef vi rounded, sums = ints(0)
     cdef vf sizes = floats(1e-30)  # so that the inverse of the scale is finite
     for v in range(VECTORS):
-        sizes = larger(sizes, as_floats(as_ints(values[v]) & ints(0x7FFFFFFF)))
+        sizes = larger(sizes, as_floats(load_ints(values + v * LANES) & ints(0x7FFFFFFF)))
     cdef float largest = largest_lane(sizes)
     cdef vf inverse = floats(<float>127 / largest)
     for v in range(VECTORS):
-        rounded = nearest(values[v] * inverse)
+        rounded = nearest(load_floats(values + v * LANES) * inverse)
         store_i8(<uint8_t*>block.quads + v * LANES, rounded)
         sums += rounded << (0 if v * LANES < BLOCK // 2 else 16)  # one reduction then sums both halves
     cdef int32_t both = sum_ints(sums)
@@ -102,7 +100,7 @@ cdef class Normalise(Step):
 
     cdef void token(self, int token, const Pass* batch, float* scratch) noexcept nogil:
         cdef const float* x = row(self.x, token)
-        cdef vf values[VECTORS]
+        cdef float values[BLOCK]
         cdef vf value, squares = floats(0)
         cdef int at, block, v
         for v in range(self.out.block_count * VECTORS):
@@ -112,5 +110,5 @@ cdef class Normalise(Step):
         for block in range(self.out.block_count):
             for v in range(VECTORS):
                 at = block * BLOCK + v * LANES
-                values[v] = load_floats(x + at) * scale * load_floats(self.gains + at)
+                store_floats(values + v * LANES, load_floats(x + at) * scale * load_floats(self.gains + at))
             put(&self.out, batch, token, block, values)

@@ -167,8 +167,8 @@ cdef class Attend(Step):
         cdef int spans = self.spans(batch)
         cdef int tiles = parts(batch.run * self.heads.count // self.heads.kv_count, TILE)
         cdef int pieces = batch.count // batch.run * self.heads.kv_count * tiles * spans
-        cdef int head, piece = worker.index
-        while piece < pieces:
+        cdef int head, piece = next_piece(worker, pieces)
+        while piece >= 0:
             head = piece // (tiles * spans)  # of all the sequences' KV heads
             self.tile(
                 head // self.heads.kv_count * batch.run, head % self.heads.kv_count, piece // spans % tiles * TILE,
@@ -218,7 +218,6 @@ cdef class Attend(Step):
         cdef int spans = self.spans(batch), size = self.heads.size, padded = self.heads.padded
         cdef float shares[MOST_SPANS]
         cdef float* results[MOST_SPANS]
-        cdef vf values[VECTORS]
         cdef vf mixed
         cdef float peak, total
         cdef int block, head, span, v
@@ -237,6 +236,4 @@ cdef class Attend(Step):
                 store_floats(scratch + head * size + v * LANES, mixed * floats(1 / total))
         memset(scratch + self.heads.count * size, 0, BLOCK * sizeof(float))
         for block in range(self.out.block_count):
-            for v in range(VECTORS):
-                values[v] = load_floats(scratch + block * BLOCK + v * LANES)
-            put(&self.out, batch, token, block, values)
+            put(&self.out, batch, token, block, scratch + block * BLOCK)

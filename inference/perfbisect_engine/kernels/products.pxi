@@ -3,6 +3,7 @@
 cdef enum:
     CHUNK = 128  # tokens whose activations stay in the second-level cache while the weights go by
     PIECE_BANDS = 4  # enough work to be worth asking for, and little enough that the workers finish together
+    WAITING_BYTES = 256 << 10  # the most to prefetch at barriers; it has to stay in the second-level cache
     MOST_FUSED = 3  # Q, K and V
 
 
@@ -39,22 +40,39 @@ cdef inline void add_band(float* to, const float* a, const float* b) noexcept no
 cdef class Product(Step):
     """Shares out bands of rows and chunks of tokens.
 
-    For few tokens each worker takes one long run of bands, which it can prefetch without a break. For many, the workers
-    take small pieces as they become free.
+    For few tokens each worker takes one long run of bands, which it can prefetch without a break. For many, the pieces
+    are small, and in the order of the tokens, so that a token's activations mostly stay with one worker.
     """
 
     cdef Input x
+    cdef Weights matrices[MOST_FUSED]
     cdef int bands
 
     cdef void work(self, Worker* worker, const Pass* batch) noexcept nogil:
         cdef int runs = worker.count if batch.count <= FEW_TOKENS else parts(self.bands, PIECE_BANDS)
         cdef int pieces = runs * parts(batch.count, CHUNK)
-        cdef int band, first, run, piece = worker.index
-        while piece < pieces:
+        cdef int band, first, run, piece = next_piece(worker, pieces)
+        while piece >= 0:
             first, run = piece // runs * CHUNK, piece % runs
             for band in range(boundary(self.bands, run, runs), boundary(self.bands, run + 1, runs)):
                 self.band(band, first, min(<int>CHUNK, batch.count - first), batch, row(batch.scratch, worker.index))
             piece = next_piece(worker, pieces)
+
+    cdef bint announce(self, Worker* worker, const Pass* batch) noexcept nogil:
+        cdef int band = boundary(self.bands, worker.index, worker.count)
+        cdef const Weights* weights = &self.matrices[self.locate(&band)]
+        worker.upcoming = <char*>strip_at(weights, band * BAND)
+        worker.upcoming_end = worker.upcoming + (WAITING_BYTES if batch.count <= FEW_TOKENS else 0)
+        return True
+
+    @cython.final
+    cdef int locate(self, int* band) noexcept nogil:
+        """Which matrix has this band. The band's number becomes its number in that matrix."""
+        cdef int index = 0
+        while band[0] >= self.matrices[index].bands:
+            band[0] -= self.matrices[index].bands
+            index += 1
+        return index
 
     cdef void band(self, int band, int first, int count, const Pass* batch, float* scratch) noexcept nogil:
         pass
@@ -68,7 +86,6 @@ cdef class Product(Step):
 cdef class Project(Product):
     """Each matrix times `x`, written to its array of `outs`, or added to it."""
 
-    cdef Weights matrices[MOST_FUSED]
     cdef Rows outs[MOST_FUSED]
     cdef bint add
 
@@ -80,11 +97,11 @@ cdef class Project(Product):
             self.bands += self.matrices[index].bands
 
     cdef void band(self, int band, int first, int count, const Pass* batch, float* scratch) noexcept nogil:
-        cdef int t, index = 0
+        cdef int t, index = self.locate(&band)
         cdef float* out
-        while band >= self.matrices[index].bands:
-            band -= self.matrices[index].bands
-            index += 1
+        for t in range(count):  # in the cache by the time that the results are
+            prefetch(row(self.outs[index], first + t) + band * BAND)
+            prefetch(row(self.outs[index], first + t) + band * BAND + LINE // sizeof(float))
         multiply_band(&self.matrices[index], band, &self.x, first, count, batch, scratch + CHUNK * BAND, scratch)
         for t in range(count):
             out = row(self.outs[index], first + t) + band * BAND
@@ -98,25 +115,26 @@ cdef class Project(Product):
 cdef class Gate(Product):
     """SwiGLU: silu(gate x) * (up x)."""
 
-    cdef Weights gate, up
     cdef Input out
 
     def __init__(self, Activations x, Matrix gate, Matrix up, Activations out):
         self.arrays = x, gate, up, out
         self.reads(x)
-        self.gate, self.up, self.out, self.bands = gate.weights, up.weights, out.input, gate.weights.bands
+        self.matrices[0], self.matrices[1] = gate.weights, up.weights
+        self.out, self.bands = out.input, gate.weights.bands
 
     cdef void band(self, int band, int first, int count, const Pass* batch, float* scratch) noexcept nogil:
         cdef float* gates = scratch
         cdef float* ups = gates + CHUNK * BAND
-        cdef vf values[VECTORS]
         cdef int t, v
-        multiply_band(&self.gate, band, &self.x, first, count, batch, ups + CHUNK * BAND, gates)
-        multiply_band(&self.up, band, &self.x, first, count, batch, ups + CHUNK * BAND, ups)
         for t in range(count):
-            for v in range(VECTORS):
-                values[v] = silu(load_floats(gates + t * BAND + v * LANES)) * load_floats(ups + t * BAND + v * LANES)
-            put(&self.out, batch, first + t, band, values)
+            prefetch(block_at(&self.out, first + t, band))
+        multiply_band(&self.matrices[0], band, &self.x, first, count, batch, ups + CHUNK * BAND, gates)
+        multiply_band(&self.matrices[1], band, &self.x, first, count, batch, ups + CHUNK * BAND, ups)
+        for v in range(count * VECTORS):  # apart from the next loop: the CPU overlaps short chains better
+            store_floats(gates + v * LANES, silu(load_floats(gates + v * LANES)) * load_floats(ups + v * LANES))
+        for t in range(count):
+            put(&self.out, batch, first + t, band, gates + t * BAND)
 
 
 @cython.final

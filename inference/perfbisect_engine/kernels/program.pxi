@@ -49,11 +49,6 @@ cdef inline int parts(int amount, int size) noexcept nogil:
     return (amount + size - 1) // size
 
 
-cdef inline int boundary(int amount, int part, int count) noexcept nogil:
-    """Where `part` begins, when `amount` is cut into `count` nearly equal parts."""
-    return <long long>amount * part // count
-
-
 cdef class Step:
     """Unless it overrides `work`, a step shares out the tokens and does `token` for each."""
 
@@ -62,6 +57,10 @@ cdef class Step:
 
     cdef void work(self, Worker* worker, const Pass* batch) noexcept nogil:
         self.each_token(worker, batch)
+
+    cdef bint announce(self, Worker* worker, const Pass* batch) noexcept nogil:
+        """Tell the worker which weights it will read first. False if the step reads none."""
+        return False
 
     @cython.final
     cdef void each_token(self, Worker* worker, const Pass* batch) noexcept nogil:
@@ -76,8 +75,12 @@ cdef class Step:
 
 cdef void run_steps(Worker* worker, void* argument) noexcept nogil:
     cdef const Pass* batch = <Pass*>argument
-    cdef int index
+    cdef int index, announced = 0
     for index in range(batch.step_count):
+        if announced < index:
+            announced = index
+            while announced < batch.step_count and not (<Step>batch.steps[announced]).announce(worker, batch):
+                announced += 1
         if index:
             barrier(worker)
         (<Step>batch.steps[index]).work(worker, batch)

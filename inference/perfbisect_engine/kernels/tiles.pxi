@@ -4,7 +4,7 @@
 # is compiled for 1, TILE / 2 and TILE tokens. A tile may compute more tokens than it was asked for.
 
 cdef enum:
-    AHEAD = 4096  # bytes to prefetch: what memory delivers to a core in the time that it takes to answer
+    AHEAD = 8192  # bytes to prefetch: what memory delivers to a core in the time that it takes to answer
 
 
 cdef inline void quantised_tile(
