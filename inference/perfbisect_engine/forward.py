@@ -33,7 +33,9 @@ class Forward:
         matrices = [model.output, *(matrix for layer in model.layers for matrix in layer.matrices)]
         forms = any(not matrix.quantised for matrix in matrices), any(matrix.quantised for matrix in matrices)
 
-        cache = memory.zeros((shape.layers, sequences, shape.kv_heads, 2, capacity * head_room), np.float16)
+        # The first token writes all over the cache, so with huge pages it would wait until the whole was cleared.
+        cache_shape = shape.layers, sequences, shape.kv_heads, 2, capacity * head_room
+        cache = memory.zeros(cache_shape, np.float16, huge_pages=False)
         self._caches = [self._kernels.Cache(shape.heads, shape.kv_heads, shape.head_size, capacity, c) for c in cache]
         self._turns = shape.rope.turns(shape.head_size, capacity, model.rope_divisors)
         self.x = memory.float_rows(batch, shape.width)  # the residual stream

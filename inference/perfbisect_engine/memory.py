@@ -19,7 +19,7 @@ def padded(count: int, multiple: int = BLOCK) -> int:
     return count + -count % multiple
 
 
-def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+def zeros(shape: tuple[int, ...], dtype: DTypeLike, huge_pages: bool = True) -> NDArray[Any]:
     """A page takes up memory only once it is written, and then lies near the CPU that wrote it."""
     size = prod(shape) * np.dtype(dtype).itemsize
     try:
@@ -29,7 +29,7 @@ def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     raw = np.frombuffer(pages, np.uint8)
     start = -raw.ctypes.data % _HUGE_PAGE
     with contextlib.suppress(AttributeError, OSError):  # only Linux, and not every build of it
-        pages.madvise(mmap.MADV_HUGEPAGE, start, size)
+        pages.madvise(mmap.MADV_HUGEPAGE if huge_pages else mmap.MADV_NOHUGEPAGE, start, size)
     return raw[start : start + size].view(dtype).reshape(shape)
 
 

@@ -1,6 +1,7 @@
 """Choosing the next token."""
 
 import math
+import random
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -25,7 +26,7 @@ class Sampler:
     repeat_last_n: int = 64
     """How many tokens the penalty looks back; -1 for all."""
     seed: int | None = None
-    _random: "np.random.Generator | None" = field(default=None, init=False, repr=False, compare=False)
+    _random: random.Random = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for name, is_valid, expected in (
@@ -38,14 +39,13 @@ class Sampler:
         ):
             if not is_valid:
                 raise EngineError(f"{name.replace('_', '-')} must be {expected}, not {getattr(self, name)}.")
-        if self.temperature:
-            self._random = np.random.default_rng(self.seed)
+        self._random = random.Random(self.seed)
 
     def sample(self, logits: NDArray[np.float32], history: Sequence[int] = (), banned: Collection[int] = ()) -> int:
         logits = self._adjusted(logits, history, banned)
         best = int(logits.argmax())  # a NaN counts as the largest
         check_finite(logits[best])
-        if self._random is None:
+        if not self.temperature:
             return best
         tokens = _likeliest(logits, self.top_k or len(logits))
         gaps = logits[tokens].astype(np.float64) - logits[best]

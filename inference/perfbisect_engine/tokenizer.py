@@ -3,9 +3,13 @@
 import heapq
 import re
 from abc import ABC, abstractmethod
+from array import array
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import TypeVar
+
+import numpy as np
 
 from perfbisect_engine.context import check_tokens
 from perfbisect_engine.weights import splitting
@@ -36,11 +40,11 @@ class Tokenizer(ABC):
         self._types = self._per_token(
             "token_type", header.items("tokenizer.ggml.token_type", int) or self._all(_NORMAL)
         )
-        self._ids = dict(zip(self._texts, range(vocabulary_size), strict=True))
+        self._ids = _Index(self._texts)
         bos, eos, eot = (self._special(name, usual) for name, usual in (("bos", bos), ("eos", eos), ("eot", -1)))
         self.start = [bos] if header.get("tokenizer.ggml.add_bos_token", bool, adds_bos) and bos >= 0 else []
         """What the model expects before any text."""
-        self.ends = {eos, eot, *(self._ids.get(text, -1) for text in _TURN_ENDS)} - {-1}
+        self.ends = {eos, eot, *map(self._ids.find, _TURN_ENDS)} - {-1}
         """The tokens with which the model ends its text."""
 
     def encode(self, text: str, start: bool = True, special: bool = True) -> list[int]:
@@ -49,7 +53,7 @@ class Tokenizer(ABC):
         markers = self._all_markers if special else self._user_markers
         for index, part in enumerate(markers.split(_bytes(text))):
             if index % 2:
-                tokens.append(self._ids[part])
+                tokens.append(self._ids.find(part))
             elif part:
                 tokens += self._encode_plain(_text(part))
         return tokens
@@ -109,14 +113,13 @@ class SentencePiece(Tokenizer):
 
     def _encode_plain(self, text: str) -> Iterator[int]:
         for piece in _merge(map(_bytes, (self._prefix + text).replace(" ", self._SPACE)), self._rank):
-            if piece in self._ids:
-                yield self._ids[piece]
-            else:
-                yield from (self._ids.get(b"<0x%02X>" % byte, self._unknown) for byte in piece)
+            token = self._ids.find(piece)
+            spelt = [token] if token >= 0 else [self._ids.find(b"<0x%02X>" % byte) for byte in piece]
+            yield from (self._unknown if each < 0 else each for each in spelt)
 
     def _rank(self, left: bytes, right: bytes) -> float | None:
-        token = self._ids.get(left + right)
-        return None if token is None else -self._scores[token]
+        token = self._ids.find(left + right)
+        return None if token < 0 else -self._scores[token]
 
     def _plain_piece(self, token: int) -> bytes:
         if self._types[token] == _BYTE and (byte := self._BYTE_PIECE.fullmatch(self._texts[token])):
@@ -136,8 +139,7 @@ class ByteLevel(Tokenizer):
         self._whole_words = name in splitting.WHOLE_WORDS
         super().__init__(header, vocabulary_size, adds_bos=self._whole_words, bos=-1, eos=-1)
         self._splitters = [regex.compile(f"({pattern})") for pattern in splitting.PATTERNS[name]]
-        merges = header.items("tokenizer.ggml.merges", bytes)
-        self._ranks = dict(zip(reversed(merges), reversed(range(len(merges))), strict=True))
+        self._merges = _Index(header.items("tokenizer.ggml.merges", bytes))
         hidden = [byte for byte in range(256) if not chr(byte).isprintable() or byte == ord(" ")]
         letters = [chr(256 + hidden.index(byte) if byte in hidden else byte) for byte in range(256)]
         self._letters = [letter.encode() for letter in letters]
@@ -152,13 +154,31 @@ class ByteLevel(Tokenizer):
 
     def _encode_word(self, word: str) -> list[int]:
         letters = [self._letters[byte] for byte in _bytes(word)]
-        if self._whole_words and (whole := b"".join(letters)) in self._ids:
-            return [self._ids[whole]]
-        pieces = _merge(letters, lambda left, right: self._ranks.get(left + b" " + right))
-        return [self._ids[piece] for piece in pieces if piece in self._ids]  # some vocabularies lack rare bytes
+        if self._whole_words and (token := self._ids.find(b"".join(letters))) >= 0:
+            return [token]
+        tokens = map(self._ids.find, _merge(letters, self._rank))
+        return [token for token in tokens if token >= 0]  # some vocabularies lack rare bytes
+
+    def _rank(self, left: bytes, right: bytes) -> float | None:
+        rank = self._merges.find(left + b" " + right)
+        return None if rank < 0 else rank
 
     def _plain_piece(self, token: int) -> bytes:
         return b"".join(self._byte_of.get(letter) or _bytes(letter) for letter in _text(self._texts[token]))
+
+
+class _Index:
+    """Finds texts by their 64-bit hashes. Dictionaries would take an eighth as much memory as a small model does."""
+
+    def __init__(self, texts: list[bytes]) -> None:
+        hashes = np.fromiter(map(hash, texts), np.int64, len(texts))
+        order = hashes.argsort(kind="stable").astype(np.int64)
+        self._hashes, self._places = array("q", hashes[order].tobytes()), array("q", order.tobytes())
+
+    def find(self, text: bytes) -> int:
+        """Its first place in the list, or -1."""
+        at = bisect_left(self._hashes, key := hash(text))
+        return self._places[at] if at < len(self._hashes) and self._hashes[at] == key else -1
 
 
 def _merge(symbols: Iterable[bytes], rank: Callable[[bytes, bytes], float | None]) -> list[bytes]:
