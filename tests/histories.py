@@ -6,6 +6,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 from click.testing import CliRunner
 
 from perfbisect.cli import main
@@ -98,6 +99,16 @@ class Ran:
 
     def change(self, metric, culprit=0):
         return self.json["culprits"][culprit]["changes"][metric]["change"]
+
+
+def alive(pid):
+    try:
+        psutil.Process(pid).wait(0.2)
+    except psutil.NoSuchProcess:
+        return False
+    except psutil.TimeoutExpired:
+        return psutil.pid_exists(pid) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def run(*arguments):

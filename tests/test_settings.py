@@ -52,3 +52,15 @@ def test_a_mistake_in_the_file_is_named(tmp_path, text, message):
     (tmp_path / "perfbisect.toml").write_text(text)
     with pytest.raises(SettingsError, match=message):
         load({}, tmp_path / "perfbisect.toml")
+
+
+def test_a_file_in_a_legacy_encoding_is_refused(tmp_path):
+    (tmp_path / "perfbisect.toml").write_bytes('model = "modèles"\n\n'.encode("cp1252"))
+    with pytest.raises(SettingsError, match="UTF-8"):
+        load({}, tmp_path / "perfbisect.toml")
+
+
+def test_the_command_line_adds_to_the_files_variables(tmp_path):
+    (tmp_path / "perfbisect.toml").write_text("good = 2024-01-22\nenv = { A = 1, B = 2 }")
+    loaded = load({"env": ("B=3",)}, tmp_path / "perfbisect.toml")
+    assert (loaded.good, loaded.env) == ("2024-01-22", {"A": "1", "B": "3"})

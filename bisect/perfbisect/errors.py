@@ -14,7 +14,9 @@ class SettingsError(UserError):
 class RevisionFailed(Exception):
     """One revision did not build, convert or run. Mid-range it is skipped; at an end it stops the job."""
 
-    def __init__(self, reason: str, log: Path | None = None) -> None:
+    def __init__(self, reason: str, log: Path | None = None, sha: str | None = None) -> None:
         super().__init__(reason)
         self.reason = reason
         self.log = log
+        self.sha = sha
+        """Set where the caller asked about several revisions at once."""

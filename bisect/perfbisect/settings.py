@@ -1,15 +1,18 @@
 """Every setting, with its default and its checks. The command line overrides perfbisect.toml."""
 
 import difflib
+import math
+import os
 import re
 import shlex
 import tomllib
 from collections.abc import Mapping
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from charset_normalizer import from_bytes
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from perfbisect.errors import SettingsError
 from perfbisect_engine.cpus import parse_cpus
@@ -19,8 +22,12 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*"
 
 
+def expand_home(path: str) -> str:
+    return os.path.expanduser(path)  # noqa: PTH111 (pathlib raises for an unknown user, where a shell leaves the name)
+
+
 def _duration(value: object) -> object:
-    if not isinstance(value, str) or re.fullmatch(r"[\d.]+", value):
+    if re.fullmatch(r"[\d.]+", value := str(value)):
         return value
     if not re.fullmatch(f"(?:{_DURATION_PART})+", value.strip()):
         raise ValueError("write a duration such as 2s, 5m or 1h30m")
@@ -67,6 +74,9 @@ Duration = Annotated[float, BeforeValidator(_duration), Field(gt=0, allow_inf_na
 Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
 Count = Annotated[int, Field(gt=0)]
 Text = Annotated[str, Field(min_length=1)]
+Place = Annotated[Text, AfterValidator(expand_home)]
+File = Annotated[Path, AfterValidator(lambda path: Path(expand_home(str(path))))]
+Revision = Annotated[Text, BeforeValidator(lambda name: str(name) if isinstance(name, int | date) else name)]
 
 
 class Settings(BaseModel):
@@ -77,20 +87,20 @@ class Settings(BaseModel):
         populate_by_name=True,
     )
 
-    repo: Text = "."
-    good: Text | None = None
-    bad: Text = "HEAD"
+    repo: Place = "."
+    good: Revision | None = None
+    bad: Revision = "HEAD"
     find: Literal["slowdown", "speedup"] = "slowdown"
 
     build: Text | None = None
     builder: Literal["cmake", "make", "meson", "python"] | None = None
     build_flags: Words = ()
-    cc: Text | None = None
-    cxx: Text | None = None
-    patch: Path | None = None
+    cc: Place | None = None
+    cxx: Place | None = None
+    patch: File | None = None
 
-    model: Text | None = None
-    shape: Path | None = None
+    model: Place | None = None
+    shape: File | None = None
     quant: Annotated[Text, BeforeValidator(lambda name: str(name).upper())] = "Q4_0"
     converter: Literal["revision", "builtin"] | None = None
 
@@ -110,7 +120,7 @@ class Settings(BaseModel):
     confidence: Annotated[float, BeforeValidator(_share), Field(gt=0.5, lt=1)] = 0.99
     budget: Duration = 7200
     timeout: Duration | None = None
-    json_file: Annotated[Text | None, Field(alias="json")] = None
+    json_file: Annotated[Place | None, Field(alias="json")] = None
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -119,6 +129,9 @@ class Settings(BaseModel):
                 raise ValueError(f"{option(first)} and {option(second)} exclude each other: give one of them")
         if self.n_prompt == self.n_gen == 0:
             raise ValueError("--n-prompt and --n-gen are both 0, which leaves nothing to measure")
+        for metric, length in (("pp", "n_prompt"), ("tg", "n_gen")):
+            if metric in self.metric and not getattr(self, length):
+                raise ValueError(f"--metric {metric} needs {option(length)} above 0")
         return self
 
 
@@ -137,17 +150,20 @@ def option(name: str) -> str:
 
 
 def find_file(repo: str) -> Path | None:
-    """perfbisect.toml in the current folder, else at the top of the repository."""
-    start = Path(repo).expanduser().absolute()
+    """perfbisect.toml at the top of the repository, else in the current folder."""
+    start = Path(expand_home(repo)).absolute()
     tops = [folder for folder in (start, *start.parents) if start.is_dir() and (folder / ".git").exists()]
-    return next((file for folder in (Path.cwd(), *tops[:1]) if (file := folder / FILE_NAME).is_file()), None)
+    return next((file for folder in (*tops[:1], Path.cwd()) if (file := folder / FILE_NAME).is_file()), None)
 
 
 def load(given: Mapping[str, Any], file: Path | None) -> Settings:
     """The settings of `file`, overridden by those `given` on the command line."""
     stored = _read(file) if file else {}
     try:
-        return Settings.model_validate(stored | dict(given))
+        settings = Settings.model_validate(stored | dict(given))
+        if "env" in stored:
+            return settings.model_copy(update={"env": Settings(env=stored["env"]).env | settings.env})
+        return settings
     except ValidationError as invalid:
         error = invalid.errors()[0]
         reason = error["msg"].removeprefix("Value error, ")
@@ -160,7 +176,10 @@ def load(given: Mapping[str, Any], file: Path | None) -> Settings:
 
 def _read(file: Path) -> dict[str, Any]:
     try:
-        table = tomllib.loads(str(from_bytes(file.read_bytes()).best()))
+        text = from_bytes(file.read_bytes(), cp_isolation=["utf_8", "utf_16"], threshold=math.inf).best()
+        if text is None or (text.encoding != "utf_8" and not text.bom):
+            raise SettingsError(f"{file} is not UTF-8. Save it as UTF-8.")
+        table = tomllib.loads(str(text))
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise SettingsError(f"Cannot read {file}: {error}.") from None
     values = {name.replace("-", "_"): value for name, value in table.items()}
@@ -172,6 +191,8 @@ def _read(file: Path) -> dict[str, Any]:
             raise SettingsError(f"{file} has no setting called {name!r}. {hint}")
     # A path in the file is relative to the file. What is not there may be a URL or a Hugging Face id.
     for name in _PATH_SETTINGS:
-        if isinstance(text := values.get(name), str) and (path := file.parent / Path(text).expanduser()).exists():
+        if isinstance(value := values.get(name), str) and (path := file.parent / expand_home(value)).exists():
             values[name] = str(path)
+    if isinstance(output := values.get("json"), str) and output != "-":
+        values["json"] = str(file.parent / expand_home(output))
     return values

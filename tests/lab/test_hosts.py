@@ -1,20 +1,10 @@
 import os
 import sys
 
-import psutil
 import pytest
 
+from histories import alive
 from perfbisect.lab.hosts.process import Shell
-
-
-def alive(pid):
-    try:
-        psutil.Process(pid).wait(0.2)
-    except psutil.NoSuchProcess:
-        return False
-    except psutil.TimeoutExpired:
-        return psutil.pid_exists(pid) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def test_a_child_left_in_the_background_is_ended(tmp_path):

@@ -1,6 +1,7 @@
 """Whole bisections of a C project, with real compilers and the project's own converter."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -192,12 +193,59 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
 """
 
 
-def test_each_revision_of_a_python_package_runs_its_own_code(repo):
+def python_package(repo):
     project = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
     code = 'def main():\n    print(\'{"n_prompt": 512, "n_gen": 0, "avg_ts": 400}\')\n'
     repo.commit(tag="v1", **{"pyproject.toml": project, "backend.py": BACKEND, "src/toy.py": code})
     repo.notes(2)
     culprit = repo.edit("src/toy.py", "400", "300")
     repo.notes(2)
+    return culprit
+
+
+def test_each_revision_of_a_python_package_runs_its_own_code(repo):
+    culprit = python_package(repo)
     assert repo.start_engine("--metric", "pp").culprits == [[culprit]]
     assert repo.start("--bench", "python -c 'import toy; toy.main()'").culprits == [[culprit]]
+
+
+def test_a_file_that_the_program_reads_at_run_time(repo):
+    repo.add_engine()
+    repo.write("conf/fast.cfg", "")
+    good = repo.edit("engine.c", "srand(", 'if (access("conf/fast.cfg", F_OK)) weight = 2;\n    srand(')
+    repo.notes(2)
+    repo.git("mv", "conf/fast.cfg", "conf/fast.cfg.example")
+    culprit = repo.commit()
+    repo.notes(2)
+    assert repo.start_engine(good=good).culprits == [[culprit]]
+
+
+def test_a_plug_in_is_built_and_an_installed_library_does_not_stand_in(repo, tmp_path, monkeypatch):
+    repo.add_engine()
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", "libengine.so", repo.path / "engine.c"], check=True)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    repo.write("plug.c", "int plug;")
+    repo.edit("engine.c", "srand(", 'if (!access("build/libplug.so", F_OK)) weight = 2;\n    srand(')
+    culprit = repo.edit("CMakeLists.txt", "add_executable(main", "add_library(plug MODULE plug.c)\nadd_executable(main")
+    assert repo.start_engine().culprits == [[culprit]]
+
+
+@needs_make
+def test_a_variable_that_the_makefile_reads_is_part_of_the_build(repo, monkeypatch):
+    repo.add_engine("make")
+    repo.edit("Makefile", "all:", "ifdef TOY_SLOW\nCFLAGS += -DSLOW_PATH\nendif\nall:")
+    assert repo.start_engine().culprits == []
+    monkeypatch.setenv("TOY_SLOW", "1")
+    assert len(repo.start_engine().culprits) == 1
+
+
+def test_a_revision_with_a_file_called_build(repo):
+    repo.add_engine()
+    repo.write("build", "a script")
+    culprit = repo.edit("engine.c", "TG 50.0", "TG 25.0")
+    assert repo.start_engine().culprits == [[culprit]]
+
+
+def test_a_build_command_that_installs_with_pip_gets_an_environment_of_its_own(repo):
+    culprit = python_package(repo)
+    assert repo.start("--build", "pip install --no-index .", "--bench", "toy-bench").culprits == [[culprit]]

@@ -1,15 +1,16 @@
 """Whole bisections over histories of many shapes. The project is a shell script, so nothing is compiled."""
 
 import json
+import shlex
+import shutil
 import signal
 import subprocess
 import sys
 import time
 
-import psutil
 import pytest
 
-from histories import run
+from histories import alive, run
 
 
 @pytest.fixture
@@ -230,7 +231,8 @@ def test_the_budget_ends_with_suspects_and_the_same_command_goes_on(repo, one_st
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_job_loses_no_run(repo, one_step, tmp_path, how):
     tally, waiting = tmp_path / "tally", tmp_path / "waiting"
-    bench = f"""if test "$(cat '{tally}' | wc -l)" -eq 14 -a ! -e '{waiting}'; then echo $$ > '{waiting}'; exec sleep 5; fi
+    bench = f"""if test "$(cat '{tally}' | wc -l)" -eq 10 -a ! -e '{waiting}'
+        then echo $$ > '{waiting}'; exec sleep 60; fi
         sh bench.sh; echo >> '{tally}'"""
     arguments = ["start", "--repo", repo.path, "--good", "v1", "--bench", bench]
     with subprocess.Popen([sys.executable, "-m", "perfbisect", *arguments], stderr=subprocess.PIPE, text=True) as job:
@@ -242,13 +244,112 @@ def test_an_interrupted_job_loses_no_run(repo, one_step, tmp_path, how):
         assert run("clean").status == 1
         job.send_signal(how)
         assert "Traceback" not in job.communicate()[1]
-    assert how == signal.SIGKILL or not psutil.pid_exists(int(waiting.read_text()))
+    assert how == signal.SIGKILL or not alive(int(waiting.read_text()))
     assert "interrupted" in run("status").out
     ran = repo.start("--bench", bench)
     assert ran.culprits == [[one_step]]
+    assert not alive(int(waiting.read_text()))
     assert ran.json["runs"] == len(tally.read_text().splitlines())
     assert repo.start("--bench", bench).json == ran.json
     assert ran.json["runs"] == len(tally.read_text().splitlines())
     assert (
         repo.start("--bench", bench, "--fresh").json["runs"] == len(tally.read_text().splitlines()) - ran.json["runs"]
     )
+
+
+def test_a_merge_that_adds_its_own_slowdown_is_blamed_and_not_a_small_one_in_its_branch(repo):
+    repo.add_script(tag="v1")
+    repo.git("switch", "--quiet", "--create", "side")
+    small = repo.add_script(tg=46)
+    repo.git("switch", "--quiet", "main")
+    repo.git("merge", "--quiet", "--no-ff", "--no-commit", "side")
+    merge = repo.add_script(tg=25)
+    ran = repo.start_script()
+    assert ran.culprits == [[merge]]
+    assert small[:9] in ran.json["culprits"][0]["note"]
+
+
+def test_a_branch_that_merged_the_main_line_back_in(repo):
+    root = repo.add_script()
+    good = repo.add_script(tg=75, tag="v1")
+    repo.git("switch", "--quiet", "--create", "side", root)
+    repo.notes(2, "side")
+    repo.git("merge", "--quiet", "--no-edit", "main")
+    culprit = repo.add_script(tg=60)
+    repo.git("switch", "--quiet", "main")
+    repo.git("merge", "--quiet", "--no-ff", "--no-edit", "side")
+    ran = repo.start_script()
+    assert ran.culprits == [[culprit]]
+    assert ran.verdicts[good] == "good"
+    assert root not in ran.verdicts
+
+
+def test_a_branch_whose_fork_point_does_not_run(repo):
+    fork = repo.add_script(before="exit 1")
+    repo.add_script(tag="v1")
+    repo.git("switch", "--quiet", "--create", "side", fork)
+    repo.add_script(subject="the same fix")
+    culprit = repo.add_script(tg=25)
+    repo.git("switch", "--quiet", "main")
+    repo.git("merge", "--quiet", "--no-edit", "--strategy-option=theirs", "side")
+    assert repo.start_script().culprits == [[culprit]]
+
+
+def test_looking_back_past_commits_that_do_not_run(repo):
+    repo.add_script(before="exit 1")
+    repo.add_script()
+    repo.notes(4, "code")
+    culprit = repo.add_script(tg=25)
+    repo.notes(9, "code")
+    assert repo.start_script(good=None).culprits == [[culprit]]
+    ran = repo.start_script("--metric", "pp", good=None)
+    assert (ran.status, ran.json["outcome"]) == (3, "inconclusive")
+    assert "last 14 commits" in ran.json["advice"]
+
+
+def test_a_duration_is_never_read_as_a_rate(repo):
+    repo.commit(tag="v1", **{"bench.sh": "echo it took 20 ms"})
+    repo.edit("bench.sh", "20", "40")
+    ran = repo.start_script("--pattern", r"took (\d+)")
+    assert ran.status == 1
+    assert "20 ms is a duration" in ran.err
+
+
+def test_an_untracked_script_is_explained_and_then_imports_the_revisions_code(repo, monkeypatch):
+    repo.commit(tag="v1", **{"speed.py": "RATE = 10"})
+    culprit = repo.edit("speed.py", "10", "5")
+    repo.write("mine.py", "import speed; print('rate', speed.RATE)")
+    monkeypatch.setenv("PYTHONPATH", str(repo.path))
+    python, pattern = shlex.quote(sys.executable), ("--pattern", r"rate (\d+)")
+    assert "absolute path" in repo.start("--bench", f"{python} mine.py", *pattern).err
+    assert repo.start("--bench", f'{python} "{repo.path}/mine.py"', *pattern).culprits == [[culprit]]
+
+
+def test_an_edited_build_script_is_not_answered_from_the_cache(repo, tmp_path, monkeypatch):
+    repo.add_script(tag="v1")
+    culprit = repo.add_script(before="test -e slow && echo 'eval time = 9000 ms / 16 runs'")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "build.sh").write_text("true")
+    assert repo.start_script("--build", "sh ~/build.sh").culprits == []
+    (tmp_path / "build.sh").write_text("touch slow")
+    assert repo.start_script("--build", "sh ~/build.sh").culprits == [[culprit]]
+
+
+def test_a_program_from_the_users_tree_is_refused(repo, one_step):
+    shutil.copy(shutil.which("true"), repo.path / "built")
+    ran = repo.start("--bench", f'"{repo.path}/built" --fast')
+    assert ran.status == 2
+    assert "same program at every revision" in ran.err
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+        lambda text: text.rstrip().encode(),
+        lambda text: "".join(f"\x1b[1m{line}\x1b[m\n" for line in text.splitlines()).encode(),
+    ],
+)
+def test_a_patch_as_users_save_it(repo, one_step, tmp_path, save):
+    (tmp_path / "new.diff").write_bytes(save("--- /dev/null\n+++ b/run.sh\n@@ -0,0 +1 @@\n+sh bench.sh\n"))
+    assert repo.start("--bench", "sh run.sh", "--patch", "new.diff").culprits == [[one_step]]

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from perfbisect.cli.clean import clean
+from perfbisect.cli.demo import demo
 from perfbisect.cli.doctor import doctor
 from perfbisect.cli.start import start
 from perfbisect.cli.status import status
@@ -48,10 +49,12 @@ def main() -> None:
     """Find the commit that made a program slower, unattended and by statistical test.
 
     \b
-    In a clone of the project:
+    To see it at work:
+      perfbisect demo
+    In a clone of a project:
       perfbisect start --good b1951 --bad b1952
     """
 
 
-for _command in (start, status, doctor, clean):
+for _command in (start, demo, status, doctor, clean):
     main.add_command(_command)

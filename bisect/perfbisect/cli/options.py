@@ -1,6 +1,6 @@
 """The options that are also settings in perfbisect.toml. `perfbisect.settings` checks their values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +29,7 @@ _OPTIONS = (
     ("--protocol", "bench|cli", "Run the program like llama-bench or like llama-cli. [bench, if both ends have it]"),
     ("--bench-flags", "FLAGS", "More flags for the benchmark program."),
     ("--bench", "COMMAND", "Your own benchmark, run in the checkout. {model} and {threads} are filled in."),
-    ("--pattern", "REGEX", "Read rates from the output: 'speed: (?P<speed>[0-9.]+)'."),
+    ("--pattern", "REGEX", "Read a rate, '(?P<speed>[0-9.]+) rows/s', or a time, 'took (?P<step_ms>[0-9.]+)'."),
     ("--builder", "NAME", "cmake, meson, make or python. [detected]"),
     ("--build-flags", "FLAGS", "More flags for the builder: --build-flags=-DGGML_BLAS=ON."),
     ("--cc", "COMPILER", "The C compiler."),
@@ -40,23 +40,37 @@ _OPTIONS = (
     ("--confidence", "SHARE", "The chance that the answer is right. [0.99]"),
     ("--budget", "DURATION", "When to stop with what is known. [2h]"),
     ("--timeout", "DURATION", "The limit for one run. [10 times the slower end's time]"),
+    ("--json", "FILE", "Also write the result as JSON; - for standard output."),
+    ("--config", "FILE", "The settings file. [perfbisect.toml, at the top of the repository or else here]"),
 )
 
 
-def setting_options(command: Callable[..., None]) -> Callable[..., None]:
-    config_help = "The settings file. [perfbisect.toml, here or at the top of the repository]"
-    command = click.option("--config", type=click.Path(exists=True, dir_okay=False, path_type=Path), help=config_help)(
-        command
-    )
-    for names, metavar, text in reversed(_OPTIONS):
-        command = click.option(*names.split(), metavar=metavar, multiple=names in _REPEATABLE, help=text)(command)
-    return command
+def setting_options(hidden: Collection[str] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for names, metavar, text in reversed(_OPTIONS):
+            add = click.option(
+                *names.split(), metavar=metavar, multiple=names in _REPEATABLE, hidden=names in hidden, help=text
+            )
+            command = add(command)
+        return command
+
+    return decorate
 
 
-def settings_from(config: Path | None, **options: Any) -> "Settings":
+def given_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value not in (None, ())}
+
+
+def as_words(given: Mapping[str, Any]) -> Iterator[str]:
+    """The command line that gives these options."""
+    for name, value in given.items():
+        for each in value if isinstance(value, tuple) else (value,):
+            yield from ("--" + name.replace("_", "-"), each)
+
+
+def settings_from(given: Mapping[str, Any]) -> "Settings":
     from perfbisect import settings
 
-    given = {name: value for name, value in options.items() if value not in (None, ())}
-    for name in given.keys() & {"build_flags", "bench_flags"}:
-        given[name] = " ".join(given[name])
-    return settings.load(given, config or settings.find_file(given.get("repo", ".")))
+    values = {name: " ".join(value) if name.endswith("_flags") else value for name, value in given.items()}
+    config = values.pop("config", None)
+    return settings.load(values, Path(config) if config else settings.find_file(values.get("repo", ".")))

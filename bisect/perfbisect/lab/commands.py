@@ -1,33 +1,52 @@
 """The user's own shell commands."""
 
+import contextlib
+import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
 from pathlib import Path
 
 from perfbisect.lab.cache import digest_of, key_of
+from perfbisect.settings import expand_home
 
 _LARGEST_SCRIPT = 1 << 20  # bytes; anything larger is a tool such as the interpreter
 
 
 def command_words(command: str) -> list[str]:
-    return [
-        next(filter(None, parts), "") for parts in re.findall(r"""'([^']*)'|"([^"]*)"|([^\s'";&|()<>=]+)""", command)
-    ]
+    """Its words and operators, without the files that it writes to."""
+    lexer = shlex.shlex(command.replace("\n", " ; "), posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    words = [";"]
+    with contextlib.suppress(ValueError):  # the shell will complain of an open quote itself
+        words += lexer
+    return [word for before, word in pairwise(words) if ">" not in before]
+
+
+def programs_of(command: str) -> list[str]:
+    """The word that each of its simple commands starts with."""
+    words = [word for word in command_words(command) if not re.match(r"\w+=", word)]
+    return [word for before, word in pairwise([";", *words]) if before in (";", "&", "&&", "|", "||", "(")]
+
+
+def named_files(words: Iterable[str]) -> Iterator[Path]:
+    """The files outside the checkout that these words name."""
+    for word in words:
+        file = Path(os.path.expandvars(expand_home(word)))
+        with contextlib.suppress(OSError):  # the word is no path
+            if file.is_absolute() and file.is_file():
+                yield file
 
 
 def command_key(command: str) -> str:
     """Changes with the command, and with the scripts outside the repository that it runs."""
-    scripts = []
-    for word in command_words(command):
-        file = Path(word)
-        try:
-            is_script = file.suffix in (".sh", ".py") or file.stat().st_mode & 0o111
-            if file.is_absolute() and file.is_file() and is_script and file.stat().st_size < _LARGEST_SCRIPT:
-                scripts.append(digest_of([file]))
-        except OSError:
-            continue  # the word is no path
-    return key_of(command, scripts)
+    scripts = [
+        file
+        for file in named_files(command_words(command))
+        if (file.suffix in (".sh", ".py") or os.access(file, os.X_OK)) and file.stat().st_size < _LARGEST_SCRIPT
+    ]
+    return key_of(command, digest_of(scripts))
 
 
 def fill(command: str, values: Mapping[str, object]) -> str:

@@ -8,6 +8,7 @@ from typing import Self
 from platformdirs import user_cache_path, user_data_path
 
 from perfbisect.lab.cache import Shelf
+from perfbisect.settings import expand_home
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Home:
     @classmethod
     def locate(cls) -> Self:
         if moved := os.environ.get("PERFBISECT_HOME"):
-            root = Path(moved).expanduser().resolve()
+            root = Path(expand_home(moved)).resolve()
             return cls(root, root / "perfbisect-cache")
         return cls(user_data_path("perfbisect"), user_cache_path("perfbisect") / "perfbisect-cache")
 

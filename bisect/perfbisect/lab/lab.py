@@ -1,6 +1,5 @@
 """Gets revisions ready, and measures them."""
 
-import os
 import shlex
 import tempfile
 import threading
@@ -13,12 +12,14 @@ from pathlib import Path
 from perfbisect.errors import RevisionFailed
 from perfbisect.lab.benchmarks import WALL, Benchmark, Workload, benchmarks_for
 from perfbisect.lab.builders import Build, Builds, NoProgram, Wanted
+from perfbisect.lab.builders.toolchain import Toolchain
 from perfbisect.lab.cache import key_of
 from perfbisect.lab.history import Checkouts
 from perfbisect.lab.home import Home
 from perfbisect.lab.hosts import machine
 from perfbisect.lab.hosts.process import Shell
 from perfbisect.lab.models import ModelFile, Models, Revision
+from perfbisect.lab.surroundings import Surroundings
 from perfbisect.readers import Unreadable, decode
 from perfbisect.search import TimedOut, Timing
 from perfbisect.settings import Settings
@@ -62,6 +63,10 @@ class UnreadableOutput(RevisionFailed):
     """The benchmark ran, and gave no usable number."""
 
 
+class TooSlow(RevisionFailed):
+    """The benchmark reached the limit for one run."""
+
+
 class EndFailed(Exception):
     def __init__(self, sha: str, failure: RevisionFailed) -> None:
         self.sha, self.failure = sha, failure
@@ -75,16 +80,18 @@ class Lab:
         settings: Settings,
         checkouts: Checkouts,
         home: Home,
+        toolchain: Toolchain,
         models: Models | None,
         ends: Sequence[str],
         cancel: threading.Event,
     ) -> None:
         self._settings, self._home, self._models, self._ends, self._cancel = settings, home, models, ends, cancel
         try:
-            self.builds = Builds(settings, checkouts, home, ends)
+            self.builds = Builds(settings, checkouts, home, toolchain, ends)
         except RevisionFailed as failure:
             raise EndFailed(ends[0], failure) from None
         self.benchmark: Benchmark = benchmarks_for(settings)[0]
+        self._surroundings = Surroundings(settings, checkouts.repository.work_tree)
         self._ready: dict[Subject, Ready] = {}
         self._waited: dict[str, float] = {}
 
@@ -108,8 +115,7 @@ class Lab:
             try:
                 route = self._models.choose_route([self._revision(sha, end) for sha, end in ends.items()])
             except RevisionFailed as failure:
-                blamed = (sha for sha in self._ends if failure.log and failure.log.name.startswith(sha[:12]))
-                raise EndFailed(next(blamed, self._ends[0]), failure) from None
+                raise EndFailed(failure.sha or self._ends[0], failure) from None
             chosen |= {"model": self._models.description, "conversion": route}
         return chosen
 
@@ -218,7 +224,7 @@ class Lab:
             brief = replace(self.workload, n_prompt=2, n_gen=1)
             measured = self._run(sha, build, file, brief, self._settings.timeout or FIRST_TIMEOUT, (), ())
             if measured.rates is None:
-                raise RevisionFailed("the benchmark timed out", self.run_log(sha))
+                raise TooSlow("the benchmark timed out", self.run_log(sha))
 
         quantizer = build.programs.get("quantize")
         command, identity = ((str(quantizer.path),), quantizer.identity) if quantizer else (None, None)
@@ -238,8 +244,7 @@ class Lab:
         shown = command if isinstance(command, str) else shlex.join(map(str, command))
         if under:
             command = [*under, *(["sh", "-c", command] if isinstance(command, str) else command)]
-        path = os.pathsep.join([*map(str, build.search_path), os.environ.get("PATH", os.defpath)])
-        shell = replace(self._shell(sha, "run"), env={"PATH": path} | self._settings.env, cpus=self._settings.cpus)
+        shell = replace(self._shell(sha, "run"), env=self._surroundings.variables(build), cpus=self._settings.cpus)
         with tempfile.TemporaryDirectory() as scratch:
             out, err = Path(scratch, "out"), Path(scratch, "err")
             finished = replace(shell, log=out).run(command, build.source, timeout, errors=err)

@@ -12,10 +12,10 @@ from pathlib import PurePosixPath
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from perfbisect.lab.builders.base import BUILD_FILE
 from perfbisect.lab.history import Repository
 
 _DOCUMENT = re.compile(r"(.*/)?(docs?/.*|\.github/.*|LICENSE.*|.*\.(md|rst|png|jpe?g|svg))")
-_BUILD_FILE = re.compile(r"(.*/)?(CMakeLists\.txt|.*\.cmake|meson\.\w+|meson_options\.txt|\w*[Mm]akefile|.*\.mk)")
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
 
 # Odds against a commit that changes a known input.
@@ -44,7 +44,7 @@ class Prior:
         source_suffixes = {PurePosixPath(path).suffix for path in self._inputs}
 
         def odds(path: str) -> float:
-            if path in self._inputs or (_BUILD_FILE.fullmatch(path) and path not in at_ends):
+            if path in self._inputs or (BUILD_FILE.fullmatch(path) and path not in at_ends):
                 return 1
             if not inputs_complete:
                 return _DOCUMENTS_ONLY if _DOCUMENT.fullmatch(path) else 1
@@ -61,7 +61,7 @@ class Prior:
         moved = _moved(before, after)
         ends = self._line[0], self._line[-1]
         homes = self._repository.files_with_words({names[0] for names in moved}, ends, self._inputs)
-        build_files = set(filter(_BUILD_FILE.fullmatch, self._inputs))
+        build_files = set(filter(BUILD_FILE.fullmatch, self._inputs))
         watched = build_files.union(*homes.values())
         touching = [index for index, paths in enumerate(self._changed) if watched.intersection(paths)]
         moved = {names: seconds for names, seconds in moved.items() if names[0] in homes}
@@ -103,6 +103,10 @@ def _moved(before: Mapping[str, float], after: Mapping[str, float]) -> dict[tupl
 def _source_names(symbol: str) -> tuple[str, ...]:
     """("Tile", "run") for `(anonymous namespace)::Tile<8, float>::run(int) [clone .isra.0]`."""
     plain = symbol
+    if symbol.startswith("__pyx_f_"):  # Cython puts the module's name first, each part after its length
+        plain = symbol.removeprefix("__pyx_f_")
+        while length := re.match(r"\d+", plain):
+            plain = plain[length.end() + int(length[0]) + 1 :]
     while (shorter := re.sub(r"<[^<>]*>|\([^()]*\)|\[[^\[\]]*\]", "", plain)) != plain:
         plain = shorter
     parts = plain.partition(".")[0].strip().rpartition(" ")[2].split("::")

@@ -10,6 +10,7 @@ from perfbisect.readers.text import split_lines, visible
 
 _LONGEST_NUMBER = 40
 _NUMBER_HEAD = re.compile(r"(?:\d[\d.,]*(?:[.,]|[eE][-+]?))?\Z")
+_TIME_UNIT = re.compile(r" *(?:[mnuµμ]?s|(?:milli|micro|nano)?sec(?:ond)?s?)\b(?![-^⁻])")
 _NUMBER_TAIL = re.compile(r"(?:[.,]\d+)*(?:[eE][-+]?\d+)?")
 
 
@@ -42,6 +43,11 @@ class _Group:
         value = number(text.strip().rstrip(".,"))  # a class like [\d.]+ also takes the end of the sentence
         if math.isnan(value) and not re.fullmatch(NUMBER, text.strip().lower()):
             raise Unreadable(f"the pattern captured {text[:80]!r} for {self.metric}, which is not a number")
+        if self.unit is None and (unit := _TIME_UNIT.match(match.string, match.end(self.index))):
+            raise Unreadable(
+                f"{text}{unit[0]} is a duration, which as a rate would turn the answer round; "
+                f"end the group's name in its unit, as in (?P<{self.metric}_ms>...) or (?P<{self.metric}_s>...)"
+            )
         return value if self.unit is None else per_second(1, value * self.unit)
 
 

@@ -5,12 +5,11 @@ from datetime import datetime
 
 from rich.console import Console
 from rich.filesize import decimal
-from rich.table import Table
 from rich.text import Text
 
 from perfbisect.report.text import plain
 from perfbisect.workflows.doctor import Check
-from perfbisect.workflows.progress import duration
+from perfbisect.workflows.progress import counted, duration
 from perfbisect.workflows.upkeep import JobSummary
 
 _LEVEL_STYLES = {"ok": "green", "note": "yellow", "missing": "red"}
@@ -20,23 +19,16 @@ def print_jobs(console: Console, jobs: Sequence[JobSummary]) -> None:
     if not jobs:
         console.print("No bisections yet. Begin one with `perfbisect start --good REV --bad REV`.")
         return
-    table = Table("Job", "Started", "Repository", "Range", "Builds", "Runs", "Time", "State", box=None, pad_edge=False)
     for job in jobs:
-        row = job.row
-        started = f"{datetime.fromtimestamp(row.started):%Y-%m-%d %H:%M}"
-        span = f"{row.good or '?'}..{row.bad}"
-        cells = (
-            row.id,
-            started,
-            row.repository,
-            span,
-            job.totals.builds,
-            job.totals.runs,
-            duration(row.seconds),
-            job.state,
+        row, totals = job.row, job.totals
+        cost = f"{counted(totals.builds, 'build')} and {counted(totals.runs, 'run')} in {duration(row.seconds)}"
+        title = plain(f"{row.id:>3}  {row.good or '?'}..{row.bad}  ")
+        console.print(Text.assemble((title, "bold"), plain(job.state)), no_wrap=True, overflow="ellipsis")
+        console.print(
+            plain(f"     {datetime.fromtimestamp(row.started):%Y-%m-%d %H:%M}, {cost}, in {row.repository}"),
+            style="dim",
+            soft_wrap=True,
         )
-        table.add_row(*(Text(plain(str(cell)), overflow="fold") for cell in cells))
-    console.print(table)
 
 
 def print_checks(console: Console, checks: Sequence[Check]) -> None:

@@ -66,7 +66,7 @@ def _findings(result: Bisection, commits: Mapping[str, Judged]) -> Iterator[Text
         yield Text(f"From {_name(commits[result.good])} to {_name(commits[result.bad])}", "bold")
         yield from _changes(result.ends, result.confidence)
         for metric, rest in result.unexplained.items():
-            if abs(rest) >= result.min_effect:
+            if abs(rest) >= result.min_effect and not result.ends[metric].bound:
                 yield Text(f"  {rest:+.1%} of {metric} is not explained by what follows.")
     for title, findings, style in sections:
         for finding in findings:

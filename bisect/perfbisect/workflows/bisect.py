@@ -1,9 +1,9 @@
 """`perfbisect start`: from two names to an answer."""
 
-from collections.abc import Iterator
-from dataclasses import fields
+import os
+from dataclasses import fields, replace
 
-from perfbisect.errors import RevisionFailed, UserError
+from perfbisect.errors import UserError
 from perfbisect.lab.builders.toolchain import Toolchain
 from perfbisect.lab.cache import key_of
 from perfbisect.lab.commands import command_key
@@ -12,17 +12,17 @@ from perfbisect.lab.home import Home
 from perfbisect.lab.hosts import machine
 from perfbisect.lab.hosts.process import Cancelled
 from perfbisect.lab.lab import EndFailed, models_for
+from perfbisect.lab.surroundings import SEARCH_PATHS
 from perfbisect.search import Verdict
 from perfbisect.settings import Settings
 from perfbisect.workflows import failures
 from perfbisect.workflows.hunt import Hunt
 from perfbisect.workflows.job import Job, open_job
+from perfbisect.workflows.lookback import LookBack
 from perfbisect.workflows.outcome import Bisection, Findings, Judged, from_json, to_json
 from perfbisect.workflows.progress import Progress, counted, duration
 from perfbisect.workflows.study import Study
 
-# Without --good, each look back goes this many times further. A look costs a build, and the search two more.
-_FIRST_LOOK_BACK, _LOOK_BACK_FACTOR = 8, 4
 # These say where things are or when to stop. The rest, and what these point to, decide what is measured.
 _NOT_IN_KEY = {"repo", "good", "bad", "budget", "json_file", "patch", "model", "shape"}
 
@@ -34,7 +34,7 @@ def bisect(settings: Settings, home: Home, progress: Progress, fresh: bool = Fal
     repository = Repository.open(settings.repo, home.shelf("repositories"))
     good, bad = _ends(repository, settings, progress)
     checkouts = Checkouts(repository, home.shelf("repositories"), settings.patch)
-    toolchain = Toolchain(settings, home)
+    toolchain = Toolchain(settings, home, repository, [end.sha for end in (good, bad) if end])
     models = models_for(settings, checkouts, home, progress.step)
     key = key_of(
         good and good.sha,
@@ -44,17 +44,18 @@ def bisect(settings: Settings, home: Home, progress: Progress, fresh: bool = Fal
         checkouts.patch_digest,
         models and models.key,
         toolchain.key,
+        [os.environ.get(name) for name in SEARCH_PATHS],
         machine.describe(),
         sorted(machine.allowed_cpus()),
     )
-    with open_job(key, fresh, settings, home, checkouts, models, progress) as job:
+    with open_job(key, fresh, settings, home, checkouts, toolchain, models, progress) as job:
         if job.row.result and (stored := from_json(job.row.result)).complete:
             progress.event("This bisection is finished, and its stored result follows. --fresh measures again.")
             return stored
         if runs := job.store.totals(job.row.id).runs:
             progress.event(f"Resuming after {counted(runs, 'run')}")
         try:
-            result = _search(job, good, bad, toolchain)
+            result = _search(job, good, bad)
         except UserError as error:
             job.note(f"failed: {str(error).splitlines()[0]}")
             raise
@@ -83,54 +84,52 @@ def _ends(repository: Repository, settings: Settings, progress: Progress) -> tup
     return good, bad
 
 
-def _lines(repository: Repository, good: Commit | None, bad: Commit) -> Iterator[list[Commit]]:
-    """The line between the ends; without a good end, ever longer lines back from the bad one."""
-    if good:
-        yield repository.line(good.sha, bad.sha)
-        return
-    ancestors, distance = repository.first_parents(bad.sha), _FIRST_LOOK_BACK
-    while distance < len(ancestors) - 1:
-        yield repository.line(ancestors[distance], bad.sha)
-        distance *= _LOOK_BACK_FACTOR
-    yield repository.line(ancestors[-1], bad.sha)
-
-
-def _search(job: Job, good: Commit | None, bad: Commit, toolchain: Toolchain) -> Bisection:
-    hunt, stopped, complete = None, None, True
+def _search(job: Job, good: Commit | None, bad: Commit) -> Bisection:
+    repository = job.checkouts.repository
+    back = None if good else LookBack(repository.first_parents(bad.sha))
+    hunt, stopped = None, None
     setup: dict[str, str] = {}
     line: list[Commit] = []
-    for line in _lines(job.checkouts.repository, good, bad):
-        if not good:
+    for oldest in [good.sha] if good else back or ():
+        line = repository.line(oldest, bad.sha)
+        if back:
             job.progress.event(f"Looking {counted(len(line) - 1, 'commit')} back, at {line[0].name}")
         job.progress.outlook(len(line) - 1, None)
         try:
             study = Study(job, line[0], bad)
-            setup = _announce(job, study, toolchain, setup)
+            setup = _announce(job, study, setup)
             hunt = Hunt(study, line, study.goal)
             hunt.run()
             _check_ends(study, hunt)
         except Cancelled:
-            complete = False
-            break
+            return _conclude(job, hunt, line, setup, complete=False)
         except EndFailed as failed:
-            stopped = failures.end_failed(failed, line[0] if failed.sha != bad.sha else bad, failed.sha == bad.sha)
-            if good or failed.sha == bad.sha:
+            stopped = failures.end_failed(failed, failed.sha == bad.sha, repository, job.settings)
+            if not back or failed.sha == bad.sha:
                 raise stopped from None
             job.progress.event(f"Skipping {line[0].name}: {failed.failure.reason}")
+            back.failed()
         else:
             if hunt.findings().outcome != "no-regression":
-                break
-    if hunt is None and complete and stopped:
+                return _conclude(job, hunt, line, setup, complete=True)
+    if hunt is None and stopped:
         raise stopped
-    return _conclude(job, hunt, line, setup, complete)
+    result = _conclude(job, hunt, line, setup, complete=True)
+    if back and not back.reached_the_root:
+        advice = (
+            f"Nothing was found in the last {counted(len(result.commits) - 1, 'commit')}, and the older ones that were"
+            " tried cannot be measured. Name an older revision with --good, and --patch it if need be."
+        )
+        return replace(result, outcome="inconclusive", advice=advice)
+    return result
 
 
-def _announce(job: Job, study: Study, toolchain: Toolchain, said: dict[str, str]) -> dict[str, str]:
+def _announce(job: Job, study: Study, said: dict[str, str]) -> dict[str, str]:
     setup = dict(study.setup)
     if study.lab.benchmark.resizable:
         setup["workload"] = str(study.workload)
-    if toolchain.description and setup["builder"] not in ("command", "python"):
-        setup["compiler"] = toolchain.description
+    if job.toolchain.description and setup["builder"] not in ("command", "python"):
+        setup["compiler"] = job.toolchain.description
     for name, text in setup.items():
         if said.get(name) != text:
             job.progress.event(f"{name.capitalize()}: {text}")
@@ -141,8 +140,7 @@ def _check_ends(study: Study, hunt: Hunt) -> None:
     """An end that the search took for a hang."""
     for commit, verdict in hunt.verdicts():
         if verdict == "skip" and commit.sha in study.ends:
-            failure: RevisionFailed = study.too_slow(commit.sha)
-            raise EndFailed(commit.sha, failure)
+            raise EndFailed(commit.sha, study.too_slow(commit.sha))
 
 
 def _conclude(job: Job, hunt: Hunt | None, line: list[Commit], setup: dict[str, str], complete: bool) -> Bisection:
@@ -190,5 +188,5 @@ def _advice(job: Job, hunt: Hunt | None, findings: Findings, complete: bool) -> 
             " A smaller --min-effect finds smaller steps, and a quieter machine or a longer workload shows them sooner."
         )
     if any(len(culprit.commits) > 1 for culprit in findings.culprits):
-        return "Skipped commits hide which one it is. --patch applies a fix for them at every revision."
+        return "Skipped commits hide which one it is. --patch can mend them, and --fresh tries them again."
     return None

@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 from perfbisect.errors import UserError
+from perfbisect.lab.commands import command_words
 from perfbisect.lab.history import Commit, Repository
-from perfbisect.lab.lab import EndFailed, UnreadableOutput
+from perfbisect.lab.lab import EndFailed, TooSlow, UnreadableOutput
 from perfbisect.settings import Settings
 
 _LINES_SHOWN, _LINE_WIDTH = 20, 300
@@ -28,15 +29,21 @@ def not_a_range(repository: Repository, settings: Settings, good: Commit, bad: C
     )
 
 
-def end_failed(failed: EndFailed, commit: Commit, is_bad: bool) -> UserError:
+def end_failed(failed: EndFailed, is_bad: bool, repository: Repository, settings: Settings) -> UserError:
     failure, end = failed.failure, "bad" if is_bad else "good"
-    lines = [f"The {end} end, {commit.name}, cannot be measured: {failure.reason.rstrip('.')}."]
+    words = command_words(f"{settings.build or ''} {settings.bench or ''}")
+    tracked = repository.files(failed.sha)
+    mine = {file.name for file in repository.work_tree.glob("*.*")} if repository.work_tree else set()
+    absent = [name for word in words if (name := word.removeprefix("./")) in mine and name not in tracked]
+    lines = [f"The {end} end, {repository.commit(failed.sha).name}, cannot be measured: {failure.reason.rstrip('.')}."]
     if failure.log and failure.log.exists():
         lines += ["", *(f"    {line}" for line in _failing_lines(failure.log)), "", f"The whole log: {failure.log}"]
     if isinstance(failure, UnreadableOutput):
         lines.append("Give --pattern to read another format, or --metric wall to time the whole command.")
-    elif "still running" in failure.reason:
+    elif isinstance(failure, TooSlow):
         lines.append("If it needs longer, raise --timeout.")
+    elif absent:
+        lines.append(f"That revision has no {absent[0]}. To use yours at every revision, give its absolute path.")
     else:
         lines.append(
             f"Mend the cause (--build-flags, --patch, --model and --bench can help), or choose another --{end}."

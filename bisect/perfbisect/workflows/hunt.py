@@ -1,15 +1,17 @@
 """Finds the culprits on one line of history, and follows each up."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from perfbisect.lab.history import Commit
 from perfbisect.lab.lab import Subject
-from perfbisect.search import Change, Finding, Goal, Result, Verdict
+from perfbisect.search import Change, Finding, Goal, Suspect, Verdict
 from perfbisect.workflows import shortcuts
+from perfbisect.workflows.crosstest import cross_test
 from perfbisect.workflows.inquiry import Inquiry, compare
-from perfbisect.workflows.outcome import Cause, Culprit, Findings, Suspects
+from perfbisect.workflows.merges import InsideMerge
+from perfbisect.workflows.outcome import Culprit, Findings, Suspects
 from perfbisect.workflows.study import Study
 
 
@@ -17,12 +19,12 @@ class Hunt:
     """`run` can be cut short at any point; `findings` then tells what is known."""
 
     def __init__(self, study: Study, line: Sequence[Commit], goal: Goal) -> None:
-        self._study, self._line, self._goal = study, line, goal
-        self._repository, self._progress = study.job.checkouts.repository, study.job.progress
+        self._study, self._line, self._goal = study, tuple(line), goal
+        self._progress = study.job.progress
         self._asked = Inquiry(study, [Subject(commit.sha) for commit in line], study.workload, goal, "Searching")
         self.inquiry = self._asked
         self._confirmed: dict[range, Culprit] = {}
-        self._inside: dict[range, list[Hunt]] = {}
+        self._inside: dict[range, InsideMerge] = {}
 
     def run(self) -> None:
         if self._asked.settle_ends() and len(self._line) > 2:
@@ -77,74 +79,29 @@ class Hunt:
 
     def _examine(self, commits: range) -> None:
         before, last = self._line[commits[0] - 1], self._line[commits[-1]]
-        culprit = self._confirmed[commits]
         if len(commits) == 1 and len(last.parents) > 1:
-            goal = self._study.goal
-            self._inside[commits] = []
-            for line in self._repository.merged_lines(before.sha, last):
-                if len(line) > 1:
-                    self._progress.event(f"{last.name} is a merge, so the search goes on in the branch that it merged")
-                    self._inside[commits].append(Hunt(self._study, line, goal))
-                    self._inside[commits][-1].run()
-        if not self._within(commits, culprit):
-            self._confirmed[commits] = replace(culprit, cause=self._cross_test(before.sha, last.sha))
+            self._inside[commits] = InsideMerge(self._study, before, last)
+            self._inside[commits].run(lambda line: Hunt(self._study, line, self._goal))
+        if any(last.sha in culprit.commits for culprit in self._attributed(commits)):
+            cause = cross_test(self._study, before.sha, last.sha)
+            self._confirmed[commits] = replace(self._confirmed[commits], cause=cause)
 
-    def _cross_test(self, before: str, after: str) -> Cause | None:
-        """Where the model file changed too, hold one of program and file fixed while the other changes."""
-        old, new = Subject(before), Subject(after)
-        files = {ready.model and ready.model.digest for ready in map(self._study.lab.ready, (old, new))}
-        if len(files) == 1:
-            return None
-        for mixed, order in (
-            (Subject(after, before), ("program", "model")),
-            (Subject(before, after), ("model", "program")),
-        ):
-            outcomes = {}
-            for changed, pair in zip(order, ((old, mixed), (mixed, new)), strict=True):
-                outcomes[changed] = compare(self._study, *pair, f"Changing only the {changed}").outcome
-                if outcomes[changed] == "inconclusive":  # that program does not load that file
-                    break
-            else:
-                if outcomes["program"] == outcomes["model"]:
-                    return "both"
-                return "program" if outcomes["program"] == "found" else "model"
-        return "inseparable"
-
-    def _within(self, commits: range, merge: Culprit) -> list[Culprit]:
-        """The commits of a merged branch that account for what the merge did."""
-        before, metrics = self._line[commits[0] - 1].sha, set(shortcuts.shown(merge.changes, self._goal))
-        return [
-            replace(culprit, merge=merge.commits[-1])
-            for hunt in self._inside.get(commits, ())
-            for culprit in hunt.findings().culprits
-            # A branch that merged the main line back in holds commits that this merge did not bring.
-            if metrics.intersection(shortcuts.shown(culprit.changes, self._goal))
-            and not self._repository.is_ancestor(culprit.commits[-1], before)
-        ]
+    def _attributed(self, commits: range) -> list[Culprit]:
+        culprit = self._confirmed[commits]
+        return self._inside[commits].attribute(culprit) if commits in self._inside else [culprit]
 
     def findings(self) -> Findings:
         result = self.inquiry.search.result()
-        standing = {finding.commits for finding in result.culprits}
-        if not self.inquiry.finished:  # what an earlier search confirmed still counts
-            standing |= self._confirmed.keys() - {finding.commits for finding in result.undone + result.slides}
-        on_asked = self.inquiry is self._asked
-        latest = {found.commits: self._culprit(found) for found in result.culprits + result.slides if on_asked}
-        confirmed = latest | {
-            commits: replace(culprit, changes=latest.get(commits, culprit).changes)
-            for commits, culprit in self._confirmed.items()
-        }
-        culprits, unexplained = [], dict(result.unexplained)
-        for commits in sorted(standing & confirmed.keys(), key=lambda commits: commits.start):
-            culprit = confirmed[commits]
-            within = self._within(commits, culprit)
-            culprits += within or [replace(culprit, note=self._merge_note(commits))]
-            for metric in [m for m in unexplained if within and all(m in each.changes for each in (culprit, *within))]:
-                rest = math.prod(1 + each.changes[metric].change for each in within)
-                unexplained[metric] = (1 + unexplained[metric]) * (1 + culprit.changes[metric].change) / rest - 1
-        slides = [confirmed[slide.commits] for slide in result.slides if slide.commits in confirmed]
-        unconfirmed = [found.commits for found in result.culprits + result.slides if found.commits not in confirmed]
-        suspects = [Suspects(self._shas(commits), self._goal.confidence) for commits in unconfirmed]
-        suspects += [Suspects(self._shas(suspect.commits), suspect.probability) for suspect in result.suspects]
+        found = {finding.commits: finding for finding in result.culprits + result.slides}
+        for commits, finding in found.items() if self.inquiry is self._asked else ():  # it has the latest intervals
+            known = self._confirmed.get(commits) or self._culprit(finding)
+            self._confirmed[commits] = replace(known, changes=finding.changes)
+        standing = {finding.commits for finding in result.culprits} & self._confirmed.keys()
+        if not self.inquiry.finished:  # what the search on a shorter workload confirmed still counts
+            standing = self._confirmed.keys() - {finding.commits for finding in result.undone + result.slides}
+        culprits = [each for commits in sorted(standing, key=min) for each in self._attributed(commits)]
+        slides = [self._confirmed[slide.commits] for slide in result.slides if slide.commits in self._confirmed]
+        unconfirmed = [Suspect(commits, self._goal.confidence) for commits in found if commits not in self._confirmed]
         return Findings(
             "found" if culprits or slides else "no-regression" if result.outcome == "no-regression" else "inconclusive",
             self._asked.search.result().ends,
@@ -152,30 +109,28 @@ class Hunt:
             [self._culprit(finding) for finding in result.undone],
             slides,
             [self._culprit(finding) for finding in result.offsets],
-            unexplained,
-            suspects,
+            {metric: self._unexplained(metric, rest, standing) for metric, rest in result.unexplained.items()},
+            [Suspects(self._shas(each.commits), each.probability) for each in (*unconfirmed, *result.suspects)],
         )
 
-    def _merge_note(self, commits: range) -> str | None:
-        if commits not in self._inside:
-            return None
-        hunts = self._inside[commits]
-        if not all(hunt.inquiry.finished for hunt in hunts):
-            return "This is a merge. The search of the branch that it merged is not finished."
-        outcomes = [hunt.findings() for hunt in hunts]
-        if any(findings.slides for findings in outcomes):
-            return "This is a merge. The branch that it merged changes gradually, with no single commit to blame."
-        if any(findings.outcome == "inconclusive" for findings in outcomes):
-            return "This is a merge. The branch that it merged could not be searched, or showed no single culprit."
-        return "This is a merge. The branch alone does not show the change, which comes from combining the two sides."
+    def _unexplained(self, metric: str, rest: float, standing: Iterable[range]) -> float:
+        """Where commits of a branch stand in for their merge, add what they leave of the merge's change."""
+        for commits in standing:
+            merge, blamed = self._confirmed[commits], self._attributed(commits)
+            if all(each.merge and metric in each.changes for each in blamed):
+                left = (1 + merge.changes[metric].change) / math.prod(
+                    1 + each.changes[metric].change for each in blamed
+                )
+                rest = (1 + rest) * left - 1
+        return rest
 
     def verdicts(self) -> Iterator[tuple[Commit, Verdict]]:
         """Each commit of the line, with those of a merged branch that was searched before their merge."""
-        result: Result = self.inquiry.search.result()
+        result = self.inquiry.search.result()
         for commits, verdict in result.verdicts:
             for position in commits:
-                for hunt in self._inside.get(range(position, position + 1), ()):
-                    yield from list(hunt.verdicts())[1:]
+                if inside := self._inside.get(range(position, position + 1)):
+                    yield from inside.verdicts()
                 yield self._line[position], verdict
 
     def _culprit(self, finding: Finding) -> Culprit:

@@ -9,8 +9,11 @@ from dataclasses import dataclass, field
 from filelock import FileLock, Timeout
 
 from perfbisect.errors import UserError
+from perfbisect.lab.builders.toolchain import Toolchain
+from perfbisect.lab.cache import key_of
 from perfbisect.lab.history import Checkouts
 from perfbisect.lab.home import Home
+from perfbisect.lab.hosts.process import adopt_children
 from perfbisect.lab.models import Models
 from perfbisect.settings import Settings
 from perfbisect.store import JobRow, Store
@@ -22,6 +25,7 @@ class Job:
     settings: Settings
     home: Home
     checkouts: Checkouts
+    toolchain: Toolchain
     models: Models | None
     progress: Progress
     store: Store
@@ -58,6 +62,7 @@ def open_job(
     settings: Settings,
     home: Home,
     checkouts: Checkouts,
+    toolchain: Toolchain,
     models: Models | None,
     progress: Progress,
 ) -> Iterator[Job]:
@@ -69,10 +74,11 @@ def open_job(
     except Timeout:
         raise UserError("This bisection is already running. `perfbisect status` shows how far it is.") from None
     with lock, closing(Store(home.store)) as store:
+        adopt_children(key_of(home.data, key))
         row = None if fresh else store.latest_job(key)
         row = row or store.new_job(key, checkouts.repository.name, settings.good, settings.bad)
         timer.start()
         try:
-            yield Job(settings, home, checkouts, models, progress, store, row, stop)
+            yield Job(settings, home, checkouts, toolchain, models, progress, store, row, stop)
         finally:
             timer.cancel()

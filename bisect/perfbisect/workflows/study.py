@@ -7,7 +7,7 @@ from perfbisect.errors import RevisionFailed
 from perfbisect.lab.benchmarks import Workload
 from perfbisect.lab.cache import key_of
 from perfbisect.lab.history import Commit
-from perfbisect.lab.lab import FIRST_TIMEOUT, EndFailed, Lab, Subject, UnreadableOutput
+from perfbisect.lab.lab import FIRST_TIMEOUT, EndFailed, Lab, Subject, TooSlow, UnreadableOutput
 from perfbisect.search import Goal, TimedOut, Timing
 from perfbisect.workflows.job import Job
 
@@ -21,7 +21,7 @@ class Study:
         self.job = job
         self.ends = good.sha, bad.sha
         settings = job.settings
-        self.lab = Lab(settings, job.checkouts, job.home, job.models, self.ends, job.stop)
+        self.lab = Lab(settings, job.checkouts, job.home, job.toolchain, job.models, self.ends, job.stop)
         job.progress.step(f"Building the ends, {good.name} and {bad.name}")
         self.setup = self.lab.open()
         benchmark, self.workload = self.lab.benchmark, self.lab.workload
@@ -59,8 +59,8 @@ class Study:
         job.store.add(job.row.id, name, sha, seen)
         return seen
 
-    def too_slow(self, sha: str) -> RevisionFailed:
-        return RevisionFailed(f"the benchmark was still running after {self.timeout:g} s", self.lab.run_log(sha))
+    def too_slow(self, sha: str) -> TooSlow:
+        return TooSlow(f"the benchmark was still running after {self.timeout:g} s", self.lab.run_log(sha))
 
     def workload_for(self, metrics: Sequence[str]) -> Workload:
         """The workload asked for, less the tests that have no bearing on `metrics`."""

@@ -5,15 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import harmonic_mean
 
+from perfbisect.errors import SettingsError
 from perfbisect.lab.benchmarks.base import Benchmark, Workload
 from perfbisect.lab.builders import Build
 from perfbisect.readers import Measurement
+from perfbisect.settings import Settings
 
 
 class BenchProtocol(Benchmark):
     role = "bench"
     readable = ("pp", "tg")
     independent_tests = True
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        if lengths := {"-p", "--n-prompt", "-n", "--n-gen"}.intersection(settings.bench_flags):
+            raise SettingsError(f"Give {min(lengths)} to perfbisect itself, not in --bench-flags.")
 
     def command(self, build: Build, model: Path | None, workload: Workload) -> list[str]:
         always = {

@@ -5,15 +5,19 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
-from perfbisect.lab.cache import digest_of
+from perfbisect.lab.cache import digest_of, key_of
 from perfbisect.lab.hosts.process import Command, Shell
 
+BUILD_FILE = re.compile(
+    r"(.*/)?(CMakeLists\.txt|.*\.cmake|meson\.\w+|meson_options\.txt|\w*[Mm]akefile|.*\.mk|setup\.py|build\.(rs|sh))"
+)
 _LIBRARY = re.compile(r".+\.(so(\.\d+)*|dylib|dll)")
 _NOT_READ_AT_RUN_TIME = re.compile(
-    r"\..*|.+\.(o|a|d|c|cc|cpp|cxx|cu|h|hpp|m|md|mk|cmake|ninja)"
+    r"\.(git|ninja_).*|.+\.(o|a|d|c|cc|cpp|cxx|cu|h|hpp|m|md|mk|cmake|ninja)"
     r"|(GNU)?[Mm]akefile|CMake\w+\.txt|compile_commands\.json|DartConfiguration\.tcl|README.*|LICENSE.*"
 )
 
@@ -35,9 +39,14 @@ class Workspace:
     flags: Sequence[str]
     jobs: int
 
-    @property
+    @cached_property
     def output(self) -> Path:
-        return self.source / "build"
+        taken = (self.source / "build").is_file()
+        return self.source / ("build-output" if taken else "build")
+
+    @property
+    def venv(self) -> Path:
+        return self.source.parent / "venv"
 
     def run(self, what: str, command: Command) -> None:
         self.shell.check(what, command, self.source)
@@ -51,9 +60,13 @@ class Workspace:
         """Build with `command`, and see which programs appear."""
         before = set(self.files())
         self.run("the build", command)
-        made = (file for file in self.files() if file not in before and not _LIBRARY.fullmatch(file.name))
+        made = (file for file in self.files() if file not in before and not is_library(file))
         nearest_last = sorted(filter(is_program, made), key=lambda file: (-len(file.parts), file))
         return {file.name: file for file in nearest_last}
+
+
+def is_library(file: Path) -> bool:
+    return bool(_LIBRARY.fullmatch(file.name)) and file.is_file()
 
 
 def is_program(file: Path) -> bool:
@@ -82,33 +95,43 @@ class Builder(ABC):
 
     @abstractmethod
     def compile(self, programs: Collection[str]) -> None:
-        """Build these programs, or the default target if there are none."""
+        """Build these programs and the plug-ins that they may load, or the default target if there are none."""
 
     def definition(self) -> Iterable[Path]:
         """The files that the build system itself read."""
         return ()
 
-    def seal(self, programs: Collection[Path]) -> Mapping[Path, str] | None:
-        """Delete what `programs` cannot need, and give each a digest of all that it can still read.
-
-        Equal digests then mean equal behaviour. Returns None, and keeps the sources, where that cannot be promised.
-        """
-        files = list(self.workspace.files())
-        libraries = sorted(file for file in files if _LIBRARY.fullmatch(file.name) and file.is_file())
+    def identify(self, programs: Collection[Path]) -> Mapping[Path, str] | None:
+        """Give each program a digest of itself and of all that it may read. None where that cannot be known."""
+        libraries = sorted(filter(is_library, self.workspace.files()))
         own_path = os.fsencode(self.workspace.source)
         for file in (*programs, *libraries):
             if (content := file.read_bytes()).startswith(b"#!") or own_path in content:
                 return None
-        resources = sorted(
+        shared = self._data(programs), self._named_digest(libraries)
+        return {program: key_of(digest_of([program]), shared) for program in programs}
+
+    def _data(self, programs: Collection[Path]) -> str:
+        """Covers every file of the revision but source code and documents, and what lies beside the programs."""
+        folders, output = {program.parent for program in programs}, self.workspace.output
+        return self._named_digest(
             file
-            for file in files
-            if any(file.parent == program.parent for program in programs)
+            for file in self.workspace.files()
+            if (file.parent in folders or not file.is_relative_to(output))
+            and file not in programs
             and file.is_file()
-            and not (is_program(file) or _NOT_READ_AT_RUN_TIME.fullmatch(file.name))
+            and not _NOT_READ_AT_RUN_TIME.fullmatch(file.name)
         )
-        for file in set(files) - {*programs, *libraries, *resources, *(program.resolve() for program in programs)}:
-            file.unlink()
-        return {program: digest_of([program, *libraries, *resources]) for program in programs}
+
+    def _named_digest(self, files: Iterable[Path]) -> str:
+        ordered = sorted(files)
+        return key_of([file.relative_to(self.workspace.source) for file in ordered], digest_of(ordered))
+
+    def search_paths(self, programs: Iterable[Path]) -> dict[str, set[Path]]:
+        """The folders in which the revision's own code lies, by the variable that would find it."""
+        libraries = {file.parent for file in self.workspace.files() if is_library(file)}
+        programs = {program.parent for program in programs if is_program(program)}
+        return {"PATH": programs, "LD_LIBRARY_PATH": libraries, "DYLD_LIBRARY_PATH": libraries}
 
     def tidy(self) -> None:
         """Free the space of the object files that the build made."""

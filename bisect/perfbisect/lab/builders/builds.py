@@ -17,9 +17,9 @@ from perfbisect.lab.builders.make import Make
 from perfbisect.lab.builders.meson import Meson
 from perfbisect.lab.builders.python import Python
 from perfbisect.lab.builders.roles import Help, Role, ask_help, candidates
-from perfbisect.lab.builders.toolchain import Toolchain, find_tool, version_of
+from perfbisect.lab.builders.toolchain import Toolchain
 from perfbisect.lab.cache import key_of
-from perfbisect.lab.commands import command_key, command_words
+from perfbisect.lab.commands import command_key, programs_of
 from perfbisect.lab.history import Checkouts
 from perfbisect.lab.home import Home
 from perfbisect.lab.hosts import machine
@@ -56,8 +56,8 @@ class Build:
     source: Path
     builder: str
     programs: Mapping[Role, Program]
-    search_path: tuple[Path, ...]
-    """The folders that hold its programs."""
+    search_paths: Mapping[str, Sequence[Path]]
+    """The folders that hold its programs, libraries and modules, by the variable that finds them."""
     inputs: frozenset[str]
     """The repository's files that the build is known to have read."""
     inputs_complete: bool
@@ -66,19 +66,20 @@ class Build:
 
 
 class Builds:
-    def __init__(self, settings: Settings, checkouts: Checkouts, home: Home, ends: Sequence[str]) -> None:
+    def __init__(
+        self, settings: Settings, checkouts: Checkouts, home: Home, toolchain: Toolchain, ends: Sequence[str]
+    ) -> None:
         self._settings, self._checkouts, self._shelf = settings, checkouts, home.shelf("builds")
-        self.toolchain = Toolchain(settings, home)
+        self.toolchain = toolchain
+        self._named = {Path(word).name for word in programs_of(settings.bench or "")}
         # Another builder gives other flags, so one that both ends have is kept all the way.
         at_ends = [self._detect(end) for end in ends]
         self._preferred = [builder for builder in at_ends[0] if all(builder in found for found in at_ends)]
         for builder in map(self._builder, ends):
             self.toolchain.require(builder.tool, builder.needs_compiler)
-        tools = [version_of(path) for builder in BUILDERS if builder.tool and (path := find_tool(builder.tool))]
-        self._named = frozenset(Path(word).name for word in command_words(settings.bench or ""))
         flags = [command_key(settings.build)] if settings.build else settings.build_flags
         preferred = [builder.name for builder in self._preferred]
-        self.key = key_of(self.toolchain.key, tools, preferred, flags, checkouts.patch_digest)
+        self.key = key_of(self.toolchain.key, preferred, flags, checkouts.patch_digest)
 
     def kept(self, sha: str, wanted: Wanted) -> Build | None:
         key = self._key(sha, wanted)
@@ -105,7 +106,8 @@ class Builds:
         found = [builder for builder in BUILDERS if builder.detects(tree)]
         if self._settings.builder:
             return [builder for builder in found if builder.name == self._settings.builder]
-        if Python in found and Python.leads(tree):
+        runs_python = any(name.startswith("python") for name in self._named)
+        if Python in found and (Python.leads(tree) or (runs_python and found == [Make, Python])):
             found.sort(key=lambda builder: builder is not Python)
         return found or ([UserCommand] if self._settings.bench else [])
 
@@ -150,7 +152,7 @@ class Builds:
         paths = {role: path for role, (path, _) in found.items()}
         read = {*map(os.fsdecode, inputs.read_bytes().splitlines()), *map(str, builder.definition())}
         inputs.unlink()
-        identities = builder.seal(list(paths.values())) if wanted.benchmark else None
+        identities = builder.identify(list(paths.values())) if wanted.benchmark else None
         builder.tidy()
         return {
             "builder": kind.name,
@@ -162,7 +164,10 @@ class Builds:
                 }
                 for role, (path, help_) in found.items()
             },
-            "search_path": sorted({str(p.parent.relative_to(folder)) for p in available.values() if is_program(p)}),
+            "search_paths": {
+                variable: sorted(str(place.relative_to(folder)) for place in places)
+                for variable, places in builder.search_paths(available.values()).items()
+            },
             "inputs": sorted({os.path.relpath(name, source) for name in read if Path(name).is_relative_to(source)}),
             "inputs_complete": identities is not None and kind.needs_compiler,
             "seconds": time.monotonic() - start,
@@ -178,7 +183,7 @@ def _compile_by_role(
     while True:
         for role, names in waiting.items():
             if role != "quantize" and not names and role not in found:
-                raise NoProgram(f"it has no program named like *-{role}; give --bench")
+                raise NoProgram("it has no benchmark program, such as llama-bench, main or llama-cli; give --bench")
         trying = {role: names.pop(0) for role, names in waiting.items() if names}
         if not trying:
             return found
@@ -197,6 +202,6 @@ def _from_facts(folder: Path, facts: Mapping[str, Any]) -> Build:
         role: Program(folder / program["path"], frozenset(program["options"]), program["identity"])
         for role, program in facts["programs"].items()
     }
-    search_path = tuple(folder / name for name in facts["search_path"])
+    search_paths = {variable: [folder / name for name in names] for variable, names in facts["search_paths"].items()}
     inputs = frozenset(facts["inputs"]), facts["inputs_complete"]
-    return Build(folder / "src", facts["builder"], programs, search_path, *inputs, facts["seconds"])
+    return Build(folder / "src", facts["builder"], programs, search_paths, *inputs, facts["seconds"])

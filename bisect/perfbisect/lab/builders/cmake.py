@@ -26,7 +26,8 @@ class CMake(Builder):
         self.workspace.run("CMake", ["cmake", "-S", ".", "-B", output, *_SETTINGS, *self.workspace.flags])
         configurations = self._reply("codemodel-v2-*.json")["configurations"]
         release = next((each for each in configurations if each["name"] == "Release"), configurations[0])
-        targets = (self._reply(target["jsonFile"]) for target in release["targets"])
+        targets = [self._reply(target["jsonFile"]) for target in release["targets"]]
+        self._plugins = [target["name"] for target in targets if target["type"] == "MODULE_LIBRARY"]
         # A program's file may be named differently from its target, and the file's name tells its role.
         self._targets = {
             output / target["artifacts"][0]["path"]: target["name"]
@@ -36,9 +37,10 @@ class CMake(Builder):
         return {path.name: path for path in self._targets}
 
     def compile(self, programs: Collection[str]) -> None:
-        targets = [word for path, name in self._targets.items() if path.name in programs for word in ("--target", name)]
-        jobs = str(self.workspace.jobs)
-        self.workspace.run("the build", ["cmake", "--build", "build", "--config", "Release", "-j", jobs, *targets])
+        names = [name for path, name in self._targets.items() if path.name in programs]
+        targets = ["--target", *names, *self._plugins] if names else []
+        output, jobs = self.workspace.output, str(self.workspace.jobs)
+        self.workspace.run("the build", ["cmake", "--build", output, "--config", "Release", "-j", jobs, *targets])
 
     def definition(self) -> Iterable[Path]:
         return (self.workspace.source / file["path"] for file in self._reply("cmakeFiles-v1-*.json")["inputs"])

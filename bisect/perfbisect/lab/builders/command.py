@@ -1,9 +1,13 @@
 """The user's own --build command, or no build at all."""
 
+import os
+import sys
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from perfbisect.lab.builders.base import Builder, Tree
+from perfbisect.lab.commands import command_words
 
 
 class UserCommand(Builder):
@@ -18,10 +22,19 @@ class UserCommand(Builder):
         return True
 
     def configure(self) -> Mapping[str, Path]:
-        return self.workspace.new_programs(self.workspace.flags[0]) if self.workspace.flags else {}
+        workspace = self.workspace
+        if not workspace.flags:
+            return {}
+        if {"pip", "pip3"} & set(command_words(workspace.flags[0])):
+            # In a shared environment, every revision would run whichever was installed last.
+            workspace.run("making an environment", [sys.executable, "-m", "venv", workspace.venv])
+            path = os.pathsep.join([str(workspace.venv / "bin"), workspace.shell.env["PATH"]])
+            env = {**workspace.shell.env, "PATH": path, "VIRTUAL_ENV": str(workspace.venv)}
+            workspace = replace(workspace, shell=replace(workspace.shell, env=env))
+        return workspace.new_programs(workspace.flags[0]) | {file.name: file for file in workspace.venv.glob("bin/*")}
 
     def compile(self, programs: Collection[str]) -> None:
         """The command built everything."""
 
-    def seal(self, programs: Collection[Path]) -> None:
+    def identify(self, programs: Collection[Path]) -> None:
         """Nothing is known about what the command's products read."""

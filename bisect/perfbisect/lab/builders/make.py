@@ -26,13 +26,14 @@ class Make(Builder):
         phony = " ".join(re.findall(r"^\.PHONY:(.*)", database, re.MULTILINE)).split()
         self._targets = {Path(target).name: target for target in _RULE.findall(database) if target not in phony}
         if any(map(has_role, self._targets)):
-            return {name: workspace.source / target for name, target in self._targets.items() if "." not in name}
+            self._programs = {name: workspace.source / rule for name, rule in self._targets.items() if "." not in name}
+            return self._programs
         self._targets = {}  # the default target makes the programs under names that the rules do not show
         return workspace.new_programs(self._command())
 
     def compile(self, programs: Collection[str]) -> None:
-        if self._targets:
-            self.workspace.run("the build", self._command(*(self._targets[name] for name in programs)))
+        if self._targets:  # a rule may put its program elsewhere than its name says
+            self._programs |= self.workspace.new_programs(self._command(*(self._targets[name] for name in programs)))
 
     def definition(self) -> Iterable[Path]:
         return (file for file in self.workspace.files() if file.name in _MAKEFILES or file.suffix == ".mk")

@@ -19,14 +19,19 @@ class Meson(Builder):
     def configure(self) -> Mapping[str, Path]:
         flags = self.workspace.flags
         release = [] if any("buildtype" in flag for flag in flags) else ["--buildtype=release"]  # twice is an error
-        self.workspace.run("Meson", [sys.executable, "-m", "mesonbuild.mesonmain", "setup", "build", *release, *flags])
-        paths = (Path(target["filename"][0]) for target in self._info("targets") if target["type"] == "executable")
-        self._programs = {path.name: path for path in paths}
+        setup = [sys.executable, "-m", "mesonbuild.mesonmain", "setup", self.workspace.output.name]
+        self.workspace.run("Meson", [*setup, *release, *flags])
+        self._programs = {path.name: path for path in self._targets("executable")}
         return self._programs
 
     def compile(self, programs: Collection[str]) -> None:
-        targets = [self._programs[name].relative_to(self.workspace.output) for name in programs]
-        self.workspace.run("the build", ["ninja", "-C", "build", "-j", str(self.workspace.jobs), *targets])
+        output = self.workspace.output
+        paths = [*map(self._programs.__getitem__, programs), *self._targets("shared module")] if programs else []
+        targets = [path.relative_to(output) for path in paths]
+        self.workspace.run("the build", ["ninja", "-C", output, "-j", str(self.workspace.jobs), *targets])
+
+    def _targets(self, kind: str) -> list[Path]:
+        return [Path(target["filename"][0]) for target in self._info("targets") if target["type"] == kind]
 
     def definition(self) -> Iterable[Path]:
         return map(Path, self._info("buildsystem_files"))

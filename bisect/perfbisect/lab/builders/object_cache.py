@@ -1,7 +1,8 @@
 """Stands in for the compiler: `python object_cache.py COMPILER ARGUMENTS...`.
 
 It reuses an object file when the preprocessed source and the flags are the same, whichever revision and folder
-they came from, and notes which files each compile read. It starts once per compile, so it imports little.
+they came from, and notes which files each compile read. It does likewise for Cython, whose own cache is tied to one
+folder. It starts once per compile, so it imports little.
 """
 
 import fcntl
@@ -11,6 +12,7 @@ import re
 import shutil
 import subprocess
 import sys
+from io import TextIOBase
 from pathlib import Path
 
 SOURCE, INPUTS, OBJECTS = "PERFBISECT_SOURCE", "PERFBISECT_INPUTS", "PERFBISECT_OBJECTS"
@@ -27,6 +29,8 @@ _UNCACHEABLE_TEXT = (b".incbin", b".include")
 
 def main(compiler: str, arguments: list[str]) -> int:
     root = os.environ.get(SOURCE)
+    if Path(compiler).name == "cython":
+        return _cythonize([compiler, *arguments])
     sources = [word for word in arguments if word.endswith(_SOURCE_SUFFIXES) and not word.startswith("-")]
     if not root or not sources:
         os.execv(compiler, [compiler, *arguments])
@@ -40,18 +44,66 @@ def main(compiler: str, arguments: list[str]) -> int:
     if text is None or any(directive in text for directive in _UNCACHEABLE_TEXT):
         os.execv(compiler, command)
 
-    flags = "\0".join([*command, str(Path.cwd())]).replace(root, "")
-    kept = Path(os.environ[OBJECTS], hashlib.sha256(os.fsencode(flags) + text).hexdigest() + ".o")
-    kept.parent.mkdir(parents=True, exist_ok=True)
-    with kept.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # revisions that build side by side share most of their objects
+    kept = _place(command, text)
+    with _locked(kept):
         if kept.exists():
             shutil.copyfile(kept, target)
         elif status := subprocess.call(command, close_fds=False):
             return status
         else:
-            Path(shutil.copyfile(target, kept.with_suffix(".part"))).replace(kept)
+            _keep(Path(target).read_bytes(), kept)
     return 0
+
+
+def _cythonize(command: list[str]) -> int:
+    """The list of files that the last such command read tells which contents to look the result up by."""
+    root, target = os.environ.get(SOURCE), Path(_value(command, "-o") or "")
+    if not (root and target.name and "-M" in command):
+        os.execv(command[0], command)
+    dependencies, last_read = Path(f"{target}.dep"), _place(command, b"")
+
+    def place() -> Path:
+        names = _names(dependencies.read_text())
+        _note_inputs(names)
+        files = [*map(Path, names), *(Path(name).with_suffix(".pxd") for name in names)]  # which needs no import
+        return _place(command, repr([file.exists() and file.read_bytes() for file in files]).encode())
+
+    with _locked(last_read):
+        if last_read.exists():
+            dependencies.write_text(last_read.read_text().replace("\0", root))
+            if (kept := place()).exists():
+                shutil.copyfile(kept, target)
+                return 0
+        if status := subprocess.call(command, close_fds=False):
+            return status
+        if not any(target.parent.glob(f"{target.stem}*.h")):  # public declarations make a second output
+            _keep(target.read_bytes(), place())
+            _keep(dependencies.read_text().replace(root, "\0").encode(), last_read)
+    return 0
+
+
+def _place(command: list[str], content: bytes) -> Path:
+    flags = "\0".join([*command, str(Path.cwd())]).replace(os.environ[SOURCE], "")
+    return Path(os.environ[OBJECTS], hashlib.sha256(os.fsencode(flags) + content).hexdigest())
+
+
+def _locked(place: Path) -> TextIOBase:
+    """Revisions that build side by side share most of their objects: one compiles, and the other waits."""
+    place.parent.mkdir(parents=True, exist_ok=True)
+    lock = place.with_suffix(".lock").open("w")
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    return lock
+
+
+def _keep(content: bytes, place: Path) -> None:
+    place.with_suffix(".part").write_bytes(content)
+    place.with_suffix(".part").replace(place)
+
+
+def _names(rule: str) -> list[str]:
+    """The prerequisites in a dependency file."""
+    words = re.findall(r"(?:\\.|[^\s\\])+", rule)
+    return [re.sub(r"\\(.)", r"\1", word) for word in words if not word.endswith(":")]
 
 
 def _preprocess(command: list[str], target: str) -> bytes | None:
@@ -70,8 +122,7 @@ def _preprocess(command: list[str], target: str) -> bytes | None:
     result = subprocess.run(words, capture_output=True, check=False)
     if result.returncode:
         return None
-    names = re.findall(r"(?:\\.|[^\s\\])+", os.fsdecode(dependencies.read_bytes()))
-    _note_inputs([re.sub(r"\\(.)", r"\1", name) for name in names if not name.endswith(":")])
+    _note_inputs(_names(os.fsdecode(dependencies.read_bytes())))
     if not wanted:
         dependencies.unlink()
     if not debugging:

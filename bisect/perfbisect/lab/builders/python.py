@@ -1,7 +1,8 @@
 """A Python package, installed into a virtual environment of its own and never as an editable one."""
 
+import shutil
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -32,30 +33,33 @@ class Python(Builder):
         return not any(path.endswith((".c", ".cc", ".cpp", ".cxx")) for path in tree.paths)
 
     @property
-    def _venv(self) -> Path:
-        return self.workspace.source.parent / "venv"
+    def _site(self) -> list[Path]:
+        return list(self.workspace.venv.glob("lib/*/site-packages"))
 
     def configure(self) -> Mapping[str, Path]:
-        uv, venv = find_uv_bin(), self._venv
+        uv, venv = find_uv_bin(), self.workspace.venv
         self.workspace.run("uv", [uv, "venv", "--no-project", "--python", sys.executable, venv])
         install = [uv, "pip", "install", "--python", str(venv), "--compile-bytecode", *self.workspace.flags, "."]
         self.workspace.run("the build", install)
+        # Python looks in the checkout first, where a package would otherwise lack its compiled parts.
+        for installed in (entry for site in self._site for entry in site.iterdir()):
+            if installed.is_dir() and (unbuilt := self.workspace.source / installed.name).is_dir():
+                shutil.copytree(installed, unbuilt, dirs_exist_ok=True)
         return {file.name: file for file in (venv / "bin").iterdir()}
 
     def compile(self, programs: Collection[str]) -> None:
         """Installing built everything."""
 
-    def seal(self, programs: Collection[Path]) -> Mapping[Path, str]:
+    def identify(self, programs: Collection[Path]) -> Mapping[Path, str]:
         # The installer's own hashes, without the files that hold only the version or this folder's path.
-        packages = distributions(path=[str(folder) for folder in self._venv.glob("lib/*/site-packages")])
         installed = sorted(
-            (file.name if ".dist-info" in str(file) else str(file), file.hash.value)
-            for package in packages
+            (str(file), file.hash.value)
+            for package in distributions(path=list(map(str, self._site)))
             for file in package.files or ()
-            if file.hash
-            and (file.name == "entry_points.txt" or not (".dist-info" in str(file) or file.parts[0] == ".."))
+            if file.hash and ".dist-info" not in str(file) and file.parts[0] != ".."
         )
-        for file in list(self.workspace.files()):
-            file.unlink()
-        own_path = bytes(self._venv)
-        return {program: key_of(installed, program.read_bytes().replace(own_path, b"")) for program in programs}
+        shared, own_path = (installed, self._data(programs)), bytes(self.workspace.venv)
+        return {program: key_of(shared, program.read_bytes().replace(own_path, b"")) for program in programs}
+
+    def search_paths(self, programs: Iterable[Path]) -> dict[str, set[Path]]:
+        return {"PATH": {self.workspace.venv / "bin"}, "PYTHONPATH": set(self._site)}

@@ -1,15 +1,20 @@
 """The compilers and tools that builds use, and the environment that routes compiles through the object cache."""
 
 import os
+import re
 import shlex
 import shutil
 import sys
 import sysconfig
+from collections.abc import Collection
+from importlib.metadata import version
 from pathlib import Path
 
 from perfbisect.errors import UserError
 from perfbisect.lab.builders import object_cache
+from perfbisect.lab.builders.base import BUILD_FILE
 from perfbisect.lab.cache import digest_of, key_of
+from perfbisect.lab.history import Repository
 from perfbisect.lab.home import Home
 from perfbisect.lab.hosts import machine
 from perfbisect.lab.hosts.process import Shell
@@ -21,6 +26,8 @@ _BUILD_VARIABLES = (
     *("CMAKE_ARGS", "CMAKE_GENERATOR", "CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE", "MAKEFLAGS", "CUDACXX"),
     *("RUSTFLAGS", "GOFLAGS"),
 )
+_OTHER_TOOLS = ("cmake", "make", "nvcc", "hipcc", "rustc")
+_OF_THE_TERMINAL = {"PATH", "PWD", "OLDPWD", "SHLVL", "TERM", "COLUMNS", "LINES", "_"}
 _SHIM = """#!/bin/sh
 PATH={path}
 exec {python} -I -S {cache} {compiler} "$@"
@@ -33,16 +40,20 @@ def search_path() -> str:
 
 
 def find_tool(name: str) -> str | None:
-    found = shutil.which(Path(name).expanduser(), path=search_path())
+    found = shutil.which(name, path=search_path())
     return str(Path(found).absolute()) if found else None
 
 
 def version_of(tool: str) -> str:
-    return Shell(Path(os.devnull)).output([tool, "--version"], Path(tool).parent).text.partition("\n")[0]
+    return _says([tool, "--version"]).partition("\n")[0]
+
+
+def _says(command: list[str]) -> str:
+    return Shell(Path(os.devnull)).output(command, Path(command[0]).parent).text
 
 
 class Toolchain:
-    def __init__(self, settings: Settings, home: Home) -> None:
+    def __init__(self, settings: Settings, home: Home, repository: Repository, ends: Collection[str]) -> None:
         self._home = home
         self._variables = {name: os.environ[name] for name in _BUILD_VARIABLES if os.environ.get(name)}
         self._compilers = {name: path for names in _COMPILERS.values() for name in names if (path := find_tool(name))}
@@ -57,9 +68,15 @@ class Toolchain:
         real = {path: Path(path).resolve() for path in self._compilers.values()}
         versions = {path: (version_of(path), digest_of([file])) for path, file in real.items()}
         self.description = next((versions[self._compilers[n]][0] for n in _COMPILERS["CC"] if n in self._compilers), "")
+        # Meson builds extensions for this interpreter, so they get this interpreter's Cython.
+        if cython := shutil.which("cython", path=sysconfig.get_path("scripts")):
+            self._compilers["cython"], versions[cython] = cython, (version("cython"), "")
         # A native build depends on the CPU too.
         cpu = machine.describe()
-        self.key = key_of(self._compilers, versions, self._variables, cpu.cpu, cpu.instruction_sets, sys.version)
+        self._compilers_key = key_of(self._compilers, versions, cpu.cpu, cpu.instruction_sets)
+        others = [_says([tool, "--version"]) for tool in map(find_tool, _OTHER_TOOLS) if tool]
+        read = {name: os.environ[name] for name in _variables_read(settings, repository, ends)}
+        self.key = key_of(self._compilers_key, others, self._variables, read, sys.version)
 
     def require(self, tool: str | None, compiler: bool) -> None:
         if compiler and not self.description and "CC" not in self._variables:
@@ -70,7 +87,7 @@ class Toolchain:
     def environment(self, source: Path, inputs: Path) -> dict[str, str]:
         """For building in `source`. The compilers append the files that they read to `inputs`."""
         shims, _ = self._home.shelf("compilers").obtain(
-            key_of(self.key, sys.executable, object_cache.__file__, search_path()), self._write_shims
+            key_of(self._compilers_key, sys.executable, object_cache.__file__, search_path()), self._write_shims
         )
         return self._chosen | {
             "PATH": os.pathsep.join([str(shims / "bin"), search_path()]),
@@ -78,7 +95,7 @@ class Toolchain:
             "SOURCE_DATE_EPOCH": "315532800",  # fixes __DATE__; a wheel can hold nothing older than this, 1980
             object_cache.SOURCE: str(source),
             object_cache.INPUTS: str(inputs),
-            object_cache.OBJECTS: str(self._home.shelf("objects").root / self.key),
+            object_cache.OBJECTS: str(self._home.shelf("objects").root / self._compilers_key),
         }
 
     def _write_shims(self, folder: Path) -> dict[str, str]:
@@ -93,10 +110,17 @@ class Toolchain:
         return {}
 
 
+def _variables_read(settings: Settings, repository: Repository, ends: Collection[str]) -> set[str]:
+    """The variables that are set and that the build files mention, as a Makefile does its options."""
+    names = set(filter(str.isidentifier, os.environ)) - _OF_THE_TERMINAL
+    files = {path for sha in ends for path in repository.files(sha) if BUILD_FILE.fullmatch(path)}
+    in_files = repository.files_with_words(names, ends, files) if files else {}
+    return names & {*in_files, *re.findall(r"\w+", settings.build or "")}
+
+
 def _cxx_beside(cc: str | None) -> str | None:
     """g++-13 for gcc-13, so that --cc alone does not mix two compilers."""
     if not cc:
         return None
-    path = Path(cc)
-    cxx = str(path.with_name(path.name.replace("clang", "clang++").replace("gcc", "g++")))
-    return cxx if cxx != str(path) and find_tool(cxx) else None
+    cxx = re.sub(r"(clang|gcc)(?=[^/]*$)", lambda name: "g++" if name[0] == "gcc" else "clang++", cc)
+    return cxx if cxx != cc and find_tool(cxx) else None

@@ -3,5 +3,6 @@
 from perfbisect.lab.history.checkout import Checkouts
 from perfbisect.lab.history.names import Resolved, resolve
 from perfbisect.lab.history.repository import Commit, Repository
+from perfbisect.lab.history.writing import Draft, write_history
 
-__all__ = ["Checkouts", "Commit", "Repository", "Resolved", "resolve"]
+__all__ = ["Checkouts", "Commit", "Draft", "Repository", "Resolved", "resolve", "write_history"]

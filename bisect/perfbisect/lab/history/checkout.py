@@ -1,13 +1,16 @@
 """Private copies of a revision's files."""
 
+import re
 import shutil
 import tempfile
 from pathlib import Path
 from urllib.parse import urljoin
 
 from perfbisect.errors import RevisionFailed, UserError
-from perfbisect.lab.cache import Shelf, digest_of
+from perfbisect.lab.cache import Shelf, key_of
 from perfbisect.lab.history.repository import GitFailed, Repository, run_git
+from perfbisect.lab.history.writing import Draft, write_history
+from perfbisect.readers import decode
 
 # The user's settings must neither hide files from the copy nor make git write into the user's repository.
 _PLAIN = ("core.sparseCheckout=false", "index.sparse=false", "core.splitIndex=false", "core.bare=false")
@@ -19,15 +22,14 @@ class Checkouts:
     def __init__(self, repository: Repository, mirrors: Shelf, patch: Path | None = None) -> None:
         self.repository = repository
         self._mirrors = mirrors
-        self._patch = patch.expanduser().resolve() if patch else None
         self._fetched: dict[str, Repository | None] = {}
-        self.patch_digest = None
-        if self._patch:
+        self._patch = _read_patch(patch) if patch else None
+        self.patch_digest = self._patch and key_of(self._patch)
+        if self._patch is not None:
             try:
-                repository.git("apply", "--numstat", self._patch)
+                repository.git("apply", "--numstat", feed=self._patch)
             except GitFailed as failure:
                 raise UserError(f"--patch needs a file as `git diff` writes it: {failure.errors}") from None
-            self.patch_digest = digest_of([self._patch])
 
     def write(self, sha: str, folder: Path, full: bool = False) -> None:
         """Fill `folder` with the revision's files, and the submodules that the user has at hand.
@@ -37,13 +39,13 @@ class Checkouts:
         """
         self._write(self.repository, sha, folder, full)
         if not full:
-            _blank_history(folder)
+            write_history(folder, [Draft("", "v0.0.0", {})])
         if self._patch:
             try:
-                run_git(folder, "apply", "--ignore-whitespace", self._patch)
+                run_git(folder, "apply", "--ignore-whitespace", feed=self._patch)
             except GitFailed as failure:
                 try:  # a backported fix is already part of the later revisions
-                    run_git(folder, "apply", "--ignore-whitespace", "--reverse", "--check", self._patch)
+                    run_git(folder, "apply", "--ignore-whitespace", "--reverse", "--check", feed=self._patch)
                 except GitFailed:
                     raise RevisionFailed(f"the patch does not apply ({failure.errors.splitlines()[-1]})") from None
 
@@ -62,7 +64,7 @@ class Checkouts:
                 if not all(
                     "unable to read sha1 file" in e or "invalid object" in e for e in failure.errors.split("\n")
                 ):
-                    raise
+                    raise RevisionFailed(f"git cannot check it out ({failure.errors.splitlines()[-1]})") from None
                 run_git(folder, *settings, "read-tree", sha, env=env)
         for path, commit in repository.submodules(sha).items():
             if source := self._submodule(repository, sha, path, commit, full):
@@ -92,11 +94,15 @@ class Checkouts:
         return mirror if mirror and mirror.find(commit) else None
 
 
-def _blank_history(folder: Path) -> None:
-    run_git(folder, "init", "--quiet", "--template=", "--initial-branch=main")
-    commit = "commit refs/heads/main\ncommitter perfbisect <> 0 +0000\ndata 0\n\n"
-    run_git(folder, "fast-import", "--quiet", feed=f"{commit}reset refs/tags/v0.0.0\nfrom refs/heads/main\n")
-    run_git(folder, "read-tree", "--empty")  # some builds depend on the index file
+def _read_patch(file: Path) -> str:
+    """Undo what terminals, editors and Windows do to a diff."""
+    try:
+        text = re.sub(r"\x1b\[[\d;]*m", "", decode(file.read_bytes()))
+    except OSError as error:
+        raise UserError(f"--patch cannot read {file}: {error.strerror}.") from None
+    if re.search(r"^@@ .*\r$", text, re.MULTILINE) and re.search(r"^\+\+\+ .*\r$", text, re.MULTILINE):
+        text = text.replace("\r\n", "\n")
+    return text.removesuffix("\n") + "\n"
 
 
 def _borrow_history(repository: Repository, sha: str, folder: Path) -> None:

@@ -12,6 +12,7 @@ from perfbisect.lab.history.repository import Repository
 _BUILD_NUMBER = re.compile(r"b(\d+)")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _RELATIVE_DATE = re.compile(r"yesterday|\d+[ .](hour|day|week|month|year)s?[ .]ago")
+_GIT_SYNTAX = re.compile(r"^HEAD\b(?![-/.])|@\{")
 _SHORT_SHA = 7  # git never prints fewer digits
 
 
@@ -25,7 +26,7 @@ class Resolved:
 def resolve(repository: Repository, name: str, tip: str = "HEAD") -> Resolved:
     """A tag, a branch, a build number, a date on the first parents of `tip`, or anything else that git resolves."""
     for prefix, how in (("refs/tags", "a tag"), ("refs/heads", "a branch"), ("refs/remotes/origin", "a branch")):
-        if name != "HEAD" and not name.startswith(("HEAD~", "HEAD^")) and (sha := repository.find(f"{prefix}/{name}")):
+        if not _GIT_SYNTAX.search(name) and (sha := repository.find(f"{prefix}/{name}")):
             return Resolved(sha, how)
     if (number := _BUILD_NUMBER.fullmatch(name)) and (found := _by_build_number(repository, int(number[1]))):
         return found
@@ -68,10 +69,11 @@ def _by_date(repository: Repository, name: str, tip: str) -> Resolved:
     moment = name
     if _DAY.match(name):  # git would read any nonsense as now, and a bare day as that day at the present hour
         try:
-            parsed = datetime.fromisoformat(f"{name}T23:59:59" if _DAY.fullmatch(name) else name)
-        except ValueError:
+            moment = (
+                datetime.fromisoformat(f"{name}T23:59:59" if _DAY.fullmatch(name) else name).astimezone().isoformat()
+            )
+        except (ValueError, OverflowError):
             raise UserError(f"{name!r} is not a date. Write it as 2024-01-22 or 2024-01-22T13:00.") from None
-        moment = parsed.astimezone().isoformat()
     if sha := repository.git("rev-list", "-1", "--first-parent", f"--before={moment}", tip, "--"):
         return Resolved(sha, "the last commit up to that date")
     raise UserError(f"{repository.name} has no commit as old as {name}. Give a later date.{repository.shallow_hint}")

@@ -47,7 +47,7 @@ def run_git(folder: Path, *arguments: str | Path, env: Mapping[str, str] = {}, f
     """The output of one git command, which runs no hook and asks no question."""
     quiet = ("core.hooksPath=" + os.devnull, "core.fsmonitor=false", "log.showSignature=false", "core.quotePath=false")
     with tempfile.TemporaryFile() as stdin:
-        stdin.write(os.fsencode(feed))
+        stdin.write(feed.encode())
         stdin.seek(0)
         try:
             status, output, errors = git.Git(folder).execute(
@@ -85,7 +85,7 @@ class Repository:
         """A local path, or a URL, of which an up-to-date copy is kept in `mirrors`."""
         if _URL.match(location):
             return cls.mirror(location, mirrors)
-        folder = Path(location).expanduser().resolve()
+        folder = Path(location).resolve()
         if not folder.is_dir():
             raise UserError(f"There is no folder {location}. Give --repo the path or the URL of a git repository.")
         try:
@@ -153,11 +153,12 @@ class Repository:
         return self.git("rev-list", "--first-parent", tip, "--").split()
 
     def merged_lines(self, before: str, merge: Commit) -> Iterator[list[Commit]]:
-        """Each branch that `merge` added to `before`, from the commit where it forked to its tip."""
+        """Each branch that `merge` added to `before`, from the last commit that the two share to its tip."""
         for tip in merge.parents:
-            branch = self._log("--first-parent", f"{before}..{tip}")[::-1]
-            if branch:
-                yield [*map(self.commit, branch[0].parents[:1]), *branch]
+            if base := self.ask("merge-base", before, tip):
+                yield self.line(base, tip)
+            else:
+                yield self._log("--first-parent", tip)[::-1]
 
     def files(self, sha: str) -> dict[str, str]:
         """The object id of each file, by path."""

@@ -24,8 +24,20 @@ _WATCH_PERIOD = 0.1  # seconds; rare enough not to disturb a benchmark
 Command = str | Sequence[str | Path]
 """A string goes to the shell."""
 
-# These would point a child's git at the user's repository, or its Python at another revision's code.
-_NOT_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "PYTHONHOME", "VIRTUAL_ENV")
+# These would point a child's git at the user's repository, or its tools at another revision's code.
+_NOT_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "PYTHONHOME", "VIRTUAL_ENV", "CARGO_TARGET_DIR")
+
+
+_OWNER = "PERFBISECT_JOB"
+
+
+def adopt_children(job: str) -> None:
+    """Mark this process's children as those of `job`, and end any that a killed run of the same job left behind."""
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.pid != os.getpid() and process.environ().get(_OWNER) == job:
+                process.kill()
+    os.environ[_OWNER] = job
 
 
 class Cancelled(Exception):

@@ -7,6 +7,7 @@ import sys
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -79,17 +80,18 @@ class Environments:
         """An interpreter that can import `modules`."""
         self.check(modules, pins)
         wanted = {package: pins.get(package, "") for package in sorted(map(package_of, modules))}
-        key = key_of(wanted, sys.version, sys.base_prefix)
+        at_hand = _at_hand(Requirement(name + pin) for name, pin in wanted.items())
+        key = key_of(wanted, sys.version, sys.base_prefix, at_hand)
         if key in self._failures:
             raise self._failures[key]
         try:
-            folder, _ = self._shelf.obtain(key, lambda folder: self._create(folder, wanted, shell))
+            folder, _ = self._shelf.obtain(key, lambda folder: self._create(folder, wanted, at_hand, shell))
         except ToolFailed as failure:
             self._failures[key] = failure
             raise
         return folder / "venv/bin/python"
 
-    def _create(self, folder: Path, wanted: Pins, shell: Shell) -> dict[str, object]:
+    def _create(self, folder: Path, wanted: Pins, at_hand: list[Path] | None, shell: Shell) -> dict[str, object]:
         from uv import find_uv_bin
 
         defaults = _IMPATIENT | ({"UV_INDEX_URL": index} if (index := os.environ.get("PIP_INDEX_URL")) else {})
@@ -102,7 +104,11 @@ class Environments:
             try:
                 create = [*uv, "venv", "--clear", "--no-project", f"--python={python}", "venv"]
                 run_tool(shell, "making an environment", create, folder)
-                if requirements:
+                if at_hand is not None:
+                    (site,) = folder.glob("venv/lib/*/site-packages")
+                    for entry in at_hand:
+                        (site / entry.name).symlink_to(entry)
+                elif requirements:
                     run_tool(shell, f"installing {', '.join(wanted)}", [*install, *requirements], folder)
             except ToolFailed as failure:
                 failures.append(failure)
@@ -111,6 +117,29 @@ class Environments:
             else:
                 return {"requirements": requirements}
         raise failures[0]
+
+
+def _at_hand(requirements: Iterable[Requirement]) -> list[Path] | None:
+    """Where perfbisect's own environment holds just these packages and what they need, if its versions will do.
+
+    Linking to them takes no time and no network.
+    """
+    pending = list(requirements)
+    entries: dict[str, Path] = {}
+    while pending:
+        wanted = pending.pop()
+        try:
+            package = distribution(wanted.name)
+        except PackageNotFoundError:
+            return None
+        if package.version not in wanted.specifier or not package.files:
+            return None
+        tops = {file.parts[0] for file in package.files} - {"..", "__pycache__"}
+        if tops - entries.keys():
+            entries |= {top: Path(str(package.locate_file(top))) for top in tops}
+            needs = map(Requirement, package.requires or ())
+            pending += (need for need in needs if not need.marker or need.marker.evaluate({"extra": ""}))
+    return sorted(entries.values())
 
 
 def _attempts(wanted: Pins) -> Iterator[tuple[str, tuple[str, ...]]]:

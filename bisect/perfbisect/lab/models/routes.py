@@ -96,8 +96,8 @@ class Models:
                 why = f" The revisions' own converters are not used: {failures['revision'].reason}."
             return {"route": asdict(route), "sentence": f"The model is converted by {how}.{why}"}
         reasons = "; ".join(f"with {_CONVERTERS[name]}, {failure.reason}" for name, failure in failures.items())
-        logs = [failure.log for failure in failures.values() if failure.log]
-        raise RevisionFailed(f"no model file works: {reasons}", logs[-1] if logs else None)
+        shown = max(reversed(failures.values()), key=lambda failure: failure.log is not None)
+        raise RevisionFailed(f"no model file works: {reasons}", shown.log, shown.sha)
 
     def _routes(self, ends: Sequence[Revision]) -> list[Route]:
         if self.wants_quantizer and all(end.quantizer for end in ends):
@@ -131,4 +131,4 @@ def _at(end: Revision, advice: str = "") -> Iterator[None]:
     try:
         yield
     except RevisionFailed as failure:
-        raise RevisionFailed(f"at {end.name}, {failure.reason}{advice}", failure.log) from None
+        raise RevisionFailed(f"at {end.name}, {failure.reason}{advice}", failure.log, end.sha) from None

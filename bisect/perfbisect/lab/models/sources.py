@@ -43,7 +43,7 @@ class Weights:
 def open_source(settings: Settings, home: Home, say: Say) -> Ready | Weights:
     if not settings.model:
         return _generated(settings.shape, home, say)
-    path = Path(settings.model).expanduser().absolute()
+    path = Path(settings.model).absolute()
     if path.is_dir():
         return _original(_folder_name(path), Checkpoint(path), home, say)
     if path.suffix in (".safetensors", ".json") and path.exists():
@@ -80,11 +80,7 @@ def _original(name: str, checkpoint: Checkpoint, home: Home, say: Say) -> Weight
 
 
 def _generated(file: Path | None, home: Home, say: Say) -> Weights:
-    if file:
-        file = file.expanduser()
-        shape = Config.load(file / CONFIG if file.is_dir() else file)
-    else:
-        shape = default_shape(cache_bytes())
+    shape = Config.load(file / CONFIG if file.is_dir() else file) if file else default_shape(cache_bytes())
     count = layout.parameters(shape)
     digest = key_of(shape.model_dump(), _GENERATOR)
     shelf = home.shelf("model-weights")
