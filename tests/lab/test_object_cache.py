@@ -52,8 +52,8 @@ def test_with_debugging_information_lines_matter(build):
 
 
 def test_a_reused_object_still_gives_its_dependencies(build):
-    build("#define VALUE 1", "-MMD")
-    assert not build("#define VALUE 1", "-MMD")[1]
+    build("#define VALUE 1", "-MMD", "-Winvalid-pch")  # Meson always passes the second
+    assert not build("#define VALUE 1", "-MMD", "-Winvalid-pch")[1]
     assert (build.folder / "main.d").read_text().startswith("main.o:")
     assert str(build.folder / "value.h") in (build.folder / "inputs").read_text().splitlines()
 

@@ -37,6 +37,7 @@ parser.add_argument("--outtype", choices=["f16", "q8_0", "q4_0"], default="f16")
 arguments = parser.parse_args()
 Conversion(Checkpoint(arguments.model)).write(arguments.outfile, arguments.outtype.upper())
 """
+_REQUIREMENTS = ("charset-normalizer", "gguf", "ml-dtypes", "numpy", "pydantic", "safetensors", "sentencepiece")
 _BENCH = "-m {model} -p {n_prompt} -n {n_gen} -b {batch_size} -t {threads} -r 1 -o json"
 # Narrow and deep: a token then passes many barriers for little arithmetic, and a run takes a fraction of a second.
 _SHAPE = {
@@ -76,8 +77,9 @@ def _files() -> dict[str, str]:
     }
     files[f"{package}/kernels/__init__.py"] += _FIND_KERNELS
     return files | {
-        f"{package}/__init__.py": '__version__ = "0.0"\n',
+        f"{package}/__init__.py": "",
         "meson.build": _MESON.format(isa=kernels.choose(), package=package),
         "convert.py": _CONVERTER.format(package=package),
+        "requirements.txt": "".join(f"{name}\n" for name in _REQUIREMENTS),
         "README.md": "perfbisect's engine, with a made-up history in which two commits make it slower.\n",
     }

@@ -31,10 +31,10 @@ _TYPO = Edit(_TEAM, "cdef void barrier(Worker* worker)", "cdef void barrier(Memb
 _BACK_OFF = Edit(
     _TEAM,
     "            spin_hint()\n",
-    "            for _round in range(768):  # each look at the flag pulls its cache line from the writer\n"
+    "            for _round in range(128):  # each look at the flag pulls its cache line from the writer\n"
     "                spin_hint()\n",
 )
-_SMALL_BATCHES = Edit("context.py", "self.batch = min(batch, ", "self.batch = min(batch, 3, ")
+_SMALL_BATCHES = Edit("context.py", "self.batch = min(batch, ", "self.batch = min(batch, 8, ")
 
 _CODE = {
     1936: ("gguf : name the tensors of a layer blk.N (breaking: convert your models again)", _NEW_FORMAT),
@@ -61,7 +61,7 @@ def history(today: Mapping[str, str]) -> Iterator[Draft]:
                 changed |= edit.apply(files)
         elif number % _RELEASE_EVERY == 0:
             version = f"0.{(number - FIRST) // _RELEASE_EVERY}"
-            subject, changed = f"release {version}", {f"{PACKAGE}/__init__.py": f'__version__ = "{version}"\n'}
+            subject, changed = f"release {version}", {"VERSION": f"{version}\n"}
         else:
             topic = _TOPICS[number % len(_TOPICS)]
             page = f"docs/{topic.removeprefix('the ').lower()}.md"

@@ -24,6 +24,7 @@ class Hunt:
         self._asked = Inquiry(study, [Subject(commit.sha) for commit in line], study.workload, goal, "Searching")
         self.inquiry = self._asked
         self._confirmed: dict[range, Culprit] = {}
+        self._offsets: dict[range, Finding] = {}
         self._inside: dict[range, InsideMerge] = {}
 
     def run(self) -> None:
@@ -49,7 +50,21 @@ class Hunt:
                 return False
             self._examine(finding.commits)
         result = inquiry.search.result()
+        for offset in result.offsets:
+            self._check_offset(offset)
         return result.outcome == "found" and all(map(self._confirm, result.slides))
+
+    def _check_offset(self, offset: Finding) -> None:
+        """The search infers these from runs taken far apart, so each is reported only if fresh runs bear it out."""
+        other_way = replace(self._goal, find="speedup" if self._goal.find == "slowdown" else "slowdown")
+        if metrics := shortcuts.shown(offset.changes, other_way):
+            goal, workload = replace(other_way, metrics=tuple(metrics)), self._study.workload_for(metrics)
+            result = Inquiry(self._study, self._around(offset), workload, goal, "Checking a change the other way").run()
+            if result.outcome == "found":
+                self._offsets[offset.commits] = replace(offset, changes=result.ends)
+
+    def _around(self, finding: Finding) -> tuple[Subject, Subject]:
+        return self._asked.subjects[finding.commits[0] - 1], self._asked.subjects[finding.commits[-1]]
 
     def _hides_more(self) -> bool:
         """Whether the ends differ, on the workload asked for, in a metric that nothing found so far changes."""
@@ -60,7 +75,7 @@ class Hunt:
 
     def _confirm(self, finding: Finding) -> bool:
         changes, holds = finding.changes, True
-        before, after = self._asked.subjects[finding.commits[0] - 1], self._asked.subjects[finding.commits[-1]]
+        before, after = self._around(finding)
         # Leaving whole tests out changes nothing for the others, so their confirmation stands.
         if self.inquiry.workload not in (self._study.workload, self._study.workload_for(tuple(changes))):
             result = compare(self._study, before, after, "Confirming")
@@ -101,28 +116,24 @@ class Hunt:
             standing = self._confirmed.keys() - {finding.commits for finding in result.undone + result.slides}
         culprits = [each for commits in sorted(standing, key=min) for each in self._attributed(commits)]
         slides = [self._confirmed[slide.commits] for slide in result.slides if slide.commits in self._confirmed]
+        offsets = [
+            self._culprit(self._offsets[each.commits]) for each in result.offsets if each.commits in self._offsets
+        ]
+        ends = self._asked.search.result().ends
         unconfirmed = [Suspect(commits, self._goal.confidence) for commits in found if commits not in self._confirmed]
         return Findings(
             "found" if culprits or slides else "no-regression" if result.outcome == "no-regression" else "inconclusive",
-            self._asked.search.result().ends,
+            ends,
             culprits,
             [self._culprit(finding) for finding in result.undone],
             slides,
-            [self._culprit(finding) for finding in result.offsets],
-            {metric: self._unexplained(metric, rest, standing) for metric, rest in result.unexplained.items()},
+            offsets,
+            {
+                metric: _unexplained(metric, ends[metric], [*culprits, *slides, *offsets])
+                for metric in result.unexplained
+            },
             [Suspects(self._shas(each.commits), each.probability) for each in (*unconfirmed, *result.suspects)],
         )
-
-    def _unexplained(self, metric: str, rest: float, standing: Iterable[range]) -> float:
-        """Where commits of a branch stand in for their merge, add what they leave of the merge's change."""
-        for commits in standing:
-            merge, blamed = self._confirmed[commits], self._attributed(commits)
-            if all(each.merge and metric in each.changes for each in blamed):
-                left = (1 + merge.changes[metric].change) / math.prod(
-                    1 + each.changes[metric].change for each in blamed
-                )
-                rest = (1 + rest) * left - 1
-        return rest
 
     def verdicts(self) -> Iterator[tuple[Commit, Verdict]]:
         """Each commit of the line, with those of a merged branch that was searched before their merge."""
@@ -138,6 +149,11 @@ class Hunt:
 
     def _shas(self, commits: range) -> list[str]:
         return [self._line[position].sha for position in commits]
+
+
+def _unexplained(metric: str, total: Change, findings: Iterable[Culprit]) -> float:
+    explained = math.prod(1 + each.changes[metric].change for each in findings if metric in each.changes)
+    return (1 + total.change) / explained - 1
 
 
 def describe(changes: Mapping[str, Change]) -> str:

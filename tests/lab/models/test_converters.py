@@ -82,7 +82,7 @@ def test_a_pin_without_a_wheel_keeps_its_major_version(project):
         ("torch", "needs torch, which only --converter revision installs"),
         ("wrapper", "installing wrapper"),
         ("stranger", "the revision's requirements do not list"),
-        ("numpy", "installing numpy"),
+        ("tiktoken", "installing tiktoken"),
     ],
 )
 def test_what_may_not_or_cannot_be_installed_leads_to_our_writer(project, module, reason):

@@ -22,7 +22,7 @@ _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".C", ".m", ".mm")
 _UNCACHEABLE_FLAG = re.compile(
     r"@|-(E|S|M|MM|MJ.*|Xclang|Xassembler|Xpreprocessor|include-pch|arch)$|-W[ap],|-B|--?(specs|save-temps|coverage)"
     r"|-f(profile|auto-profile|branch-prob|test-coverage|module|plugin|pass-plugin|stack-usage|dump|sanitize-|time-)"
-    r"|-gsplit|-Winvalid-pch"
+    r"|-gsplit"
 )
 _UNCACHEABLE_TEXT = (b".incbin", b".include")
 
