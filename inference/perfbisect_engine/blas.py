@@ -21,13 +21,14 @@ def is_wanted(choice: str, isa: str) -> bool:
 @contextmanager
 def sgemm() -> Iterator[object]:
     """The capsule of SGEMM. Each worker calls it on weights that it has just expanded, so BLAS gets no threads."""
-    function, libraries = _load()
+    function, libraries = load()
     with libraries.limit(limits=1, user_api="blas"):
         yield function
 
 
 @cache
-def _load() -> tuple[object, Any]:
+def load() -> tuple[object, Any]:
+    """Takes some tenths of a second, once."""
     from scipy.linalg import cython_blas
     from threadpoolctl import ThreadpoolController
 

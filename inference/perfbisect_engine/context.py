@@ -38,6 +38,8 @@ class Context:
         self.model, self.pool, self.size = model, pool, size
         self.batch = min(batch, max(size, sequences))
         self.uses_blas = blas_path.is_wanted(blas, model.isa)
+        if self.uses_blas and max(self.batch, sequences) >= blas_path.FEWEST_TOKENS:
+            blas_path.load()  # now, so that it is not timed as a part of the first prompt
         self._forward = forward = Forward(model, max(self.batch, sequences), size, sequences)
         self._body, self._head = model.kernels.Program(forward.body), model.kernels.Program(forward.head)
         self._scratch = memory.float_rows(pool.size, max(step.scratch for step in forward.body + forward.head))
