@@ -1,7 +1,7 @@
 """Given the observations so far, the next action or the answer. No I/O, no clock, no global randomness."""
 
 from perfbisect.search.goal import Goal
-from perfbisect.search.result import Change, Finding, Outcome, Result, Suspect, Verdict
+from perfbisect.search.result import Change, Finding, Outcome, Result, Suspect, Verdict, unexplained
 from perfbisect.search.search import Search
 from perfbisect.search.steps import Build, Built, Observation, Run, Skipped, Step, TimedOut, Timing
 
@@ -22,4 +22,5 @@ __all__ = [
     "TimedOut",
     "Timing",
     "Verdict",
+    "unexplained",
 ]

@@ -1,6 +1,6 @@
 """What a search has learnt."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -51,3 +51,14 @@ class Result:
     """A forecast of the runs still needed."""
     builds_to_settle: int | None = None
     """A forecast of the builds still needed."""
+
+
+def unexplained(
+    ends: Mapping[str, Change], metrics: Iterable[str], parts: Iterable[Mapping[str, Change]]
+) -> dict[str, float]:
+    """For each of `metrics`, the change between the ends that is left after those of `parts`."""
+    left = {metric: 1 + ends[metric].change for metric in metrics}
+    for changes in parts:
+        for metric in left.keys() & changes.keys():
+            left[metric] /= 1 + changes[metric].change
+    return {metric: ratio - 1 for metric, ratio in left.items()}

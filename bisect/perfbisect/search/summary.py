@@ -9,7 +9,7 @@ import numpy as np
 
 from perfbisect.search.evidence import Evidence
 from perfbisect.search.lead import Lead
-from perfbisect.search.result import Change, Finding, Result, Suspect, Verdict
+from perfbisect.search.result import Change, Finding, Result, Suspect, Verdict, unexplained
 from perfbisect.search.survey import Survey
 
 _SURE = 0.95  # for what is shown but not confirmed: offsets, and the verdicts between findings
@@ -48,7 +48,7 @@ def summarise(survey: Survey) -> Result:
     culprits = tuple(found for index, found in confirmed.items() if survey.lasts(index))
     slides = tuple(finding(*pair) for pair in survey.slides)
     ends = finding(0, evidence.last).changes
-    offsets = _offsets(survey)
+    offsets = tuple(_offset(survey, index) for index in _offsets(survey))
     leads = _leads(survey)
     return Result(
         "found" if culprits or slides else "inconclusive",
@@ -56,11 +56,8 @@ def summarise(survey: Survey) -> Result:
         culprits,
         undone=tuple(found for index, found in confirmed.items() if not survey.lasts(index)),
         slides=slides,
-        offsets=tuple(_offset(survey, index) for index in offsets),
-        unexplained={
-            metric: _unexplained(survey, metric, ends[metric], culprits + slides, offsets)
-            for metric in evidence.pursued
-        },
+        offsets=offsets,
+        unexplained=unexplained(ends, evidence.pursued, (each.changes for each in culprits + slides + offsets)),
         suspects=tuple(Suspect(lead.gap.commits, lead.chances.matters) for lead in leads),
         verdicts=_verdicts(evidence, _marks(survey, culprits + slides, leads)),
         runs_to_settle=math.ceil(sum(lead.chances.matters * _runs_needed(evidence, lead) for lead in leads)),
@@ -103,15 +100,6 @@ def _offset(survey: Survey, index: int) -> Finding:
         margin = NormalDist().inv_cdf((1 + goal.confidence) / 2) * float(profile.deviations[index])
         changes[metric] = Change.from_logs(estimate, (estimate - margin, estimate + margin), goal.min_effect)
     return Finding(survey.gaps[index].commits, changes)
-
-
-def _unexplained(survey: Survey, metric: str, total: Change, findings: Iterable[Finding], offsets: list[int]) -> float:
-    profile = survey.profile(metric)
-    undone = [loss for loss, gain in profile.ledger.undone_by.items() if gain in offsets]
-    undone = [loss for loss in undone if not (loss in survey.confirmed and survey.lasts(loss))]
-    net_offsets = survey.evidence.goal.sign * float(profile.sizes[offsets + undone].sum())
-    explained = sum(math.log1p(found.changes[metric].change) for found in findings) + net_offsets
-    return math.expm1(math.log1p(total.change) - explained)
 
 
 def _marks(survey: Survey, findings: Iterable[Finding], leads: list[Lead]) -> Marks:

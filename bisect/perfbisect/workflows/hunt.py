@@ -1,12 +1,11 @@
 """Finds the culprits on one line of history, and follows each up."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from perfbisect.lab.history import Commit
 from perfbisect.lab.lab import Subject
-from perfbisect.search import Change, Finding, Goal, Suspect, Verdict
+from perfbisect.search import Change, Finding, Goal, Suspect, Verdict, unexplained
 from perfbisect.workflows import shortcuts
 from perfbisect.workflows.crosstest import cross_test
 from perfbisect.workflows.inquiry import Inquiry, compare
@@ -128,10 +127,7 @@ class Hunt:
             [self._culprit(finding) for finding in result.undone],
             slides,
             offsets,
-            {
-                metric: _unexplained(metric, ends[metric], [*culprits, *slides, *offsets])
-                for metric in result.unexplained
-            },
+            unexplained(ends, result.unexplained, (each.changes for each in (*culprits, *slides, *offsets))),
             [Suspects(self._shas(each.commits), each.probability) for each in (*unconfirmed, *result.suspects)],
         )
 
@@ -149,11 +145,6 @@ class Hunt:
 
     def _shas(self, commits: range) -> list[str]:
         return [self._line[position].sha for position in commits]
-
-
-def _unexplained(metric: str, total: Change, findings: Iterable[Culprit]) -> float:
-    explained = math.prod(1 + each.changes[metric].change for each in findings if metric in each.changes)
-    return (1 + total.change) / explained - 1
 
 
 def describe(changes: Mapping[str, Change]) -> str:
