@@ -72,8 +72,8 @@ def test_a_hang_is_skipped_after_one_retry():
 
 
 @pytest.mark.parametrize(("options", "end"), [({"hanging": [0], "limit": 10}, 0), ({"limit": 1.5}, 63)])
-def test_an_end_that_times_out_without_being_slow_ends_the_search_at_once(options, end):
+def test_an_end_that_times_out_without_being_slow_ends_the_search_after_one_retry(options, end):
     world = lab(64, {40: 0.5}, **options)
     result = world.solve()
     assert (result.outcome, skipped(result)) == ("inconclusive", [end])
-    assert world.runs.count(end) == 1
+    assert world.runs.count(end) == 2

@@ -304,7 +304,7 @@ def test_looking_back_past_commits_that_do_not_run(repo):
     assert repo.start_script(good=None).culprits == [[culprit]]
     ran = repo.start_script("--metric", "pp", good=None)
     assert (ran.status, ran.json["outcome"]) == (3, "inconclusive")
-    assert "last 14 commits" in ran.json["advice"]
+    assert "14 back" in ran.json["advice"]
 
 
 def test_a_duration_is_never_read_as_a_rate(repo):
@@ -353,3 +353,49 @@ def test_a_program_from_the_users_tree_is_refused(repo, one_step):
 def test_a_patch_as_users_save_it(repo, one_step, tmp_path, save):
     (tmp_path / "new.diff").write_bytes(save("--- /dev/null\n+++ b/run.sh\n@@ -0,0 +1 @@\n+sh bench.sh\n"))
     assert repo.start("--bench", "sh run.sh", "--patch", "new.diff").culprits == [[one_step]]
+
+
+def test_looking_back_does_not_step_over_a_fast_stretch(repo):
+    repo.add_script(pp=200)
+    repo.add_script(pp=400)
+    repo.notes(12, "code")
+    culprit = repo.add_script(pp=300)
+    repo.notes(9, "code")
+    assert repo.start_script(good=None).culprits == [[culprit]]
+
+
+def test_an_end_that_is_slow_only_now_and_then_is_not_called_good(repo, tmp_path):
+    repo.add_script(tag="v1")
+    count = f"echo >> '{tmp_path}/count'; test $(($(wc -l < '{tmp_path}/count') % 4)) = 0"
+    repo.add_script(before=f"{count} && echo 'eval time = 9000 ms / 16 runs'")
+    ran = repo.start_script()
+    assert (ran.status, ran.json["outcome"]) == (3, "inconclusive")
+    assert "much lower tg" in ran.json["advice"]
+
+
+@pytest.mark.parametrize(("hangs", "status"), [("2", 0), ("[23]", 1)])
+def test_an_end_that_hangs_for_a_while(repo, tmp_path, hangs, status):
+    count = f"echo >> '{tmp_path}/count'; case $(wc -l < '{tmp_path}/count') in {hangs}) sleep 60;; esac"
+    repo.add_script(tag="v1", before=count)
+    culprit = repo.add_script(tg=25)
+    assert repo.start_script("--timeout", "1s").status == status
+    assert repo.start_script("--timeout", "1s").culprits == [[culprit]]
+
+
+@pytest.mark.usefixtures("every_run_is_long")
+def test_a_second_slowdown_that_only_long_prompts_show(repo):
+    repo.add_script(tag="v1")
+    repo.notes(3, "code")
+    first = repo.add_script(pp=360)
+    repo.notes(3, "code")
+    slow = "prompt eval time = 202 ms / 64 tokens\\n eval time = 320 ms / 16 runs\\n"
+    second = repo.add_script(pp=360, before=f"test $1 = 512 && printf '{slow}' && exit")
+    assert repo.start("--bench", SIZED).culprits == [[first], [second]]
+
+
+@pytest.mark.usefixtures("every_run_is_long")
+def test_an_end_that_refuses_the_shorter_workload(repo):
+    repo.add_script(tag="v1", before="test $1 = 512 || exit 1")
+    repo.notes(5, "code")
+    culprit = repo.add_script(pp=200)
+    assert repo.start("--bench", SIZED).culprits == [[culprit]]

@@ -37,7 +37,7 @@ _OPTIONS = (
     ("--patch", "FILE", "A diff to apply at every revision."),
     ("--build", "COMMAND", "Your own build, run in the checkout."),
     ("--min-effect", "SHARE", "The smallest change that matters. [3%]"),
-    ("--confidence", "SHARE", "The chance that the answer is right. [0.99]"),
+    ("--confidence", "SHARE", "The chance that all of a search's intervals hold. [0.99]"),
     ("--budget", "DURATION", "When to stop with what is known. [2h]"),
     ("--timeout", "DURATION", "The limit for one run. [10 times the slower end's time]"),
     ("--json", "FILE", "Also write the result as JSON; - for standard output."),

@@ -14,6 +14,7 @@ from perfbisect.lab.history import write_history
 from perfbisect.lab.home import Home
 from perfbisect.settings import FILE_NAME
 from perfbisect_engine import kernels
+from perfbisect_engine.cpus import most_threads
 
 _SOURCE_SUFFIXES = (".py", ".pyx", ".pxd", ".pxi", ".h", ".build")
 _MESON = """project('demo', 'c', 'cython')
@@ -38,6 +39,7 @@ arguments = parser.parse_args()
 Conversion(Checkpoint(arguments.model)).write(arguments.outfile, arguments.outtype.upper())
 """
 _REQUIREMENTS = ("charset-normalizer", "gguf", "ml-dtypes", "numpy", "pydantic", "safetensors", "sentencepiece")
+_THREADS = 2
 _BENCH = "-m {model} -p {n_prompt} -n {n_gen} -b {batch_size} -t {threads} -r 1 -o json"
 # Narrow and deep: a token then passes many barriers for little arithmetic, and a run takes a fraction of a second.
 _SHAPE = {
@@ -54,9 +56,11 @@ def demo_project(home: Home) -> Path:
     """The repository, whose perfbisect.toml says how to benchmark it."""
     if not Path(sysconfig.get_path("include"), "Python.h").exists():
         raise UserError("The demo compiles Python extensions. Install this Python's headers (python3-dev on Debian).")
+    if most_threads() < _THREADS:
+        raise UserError("One of the demo's slowdowns lies between two threads. Run it where it may use two CPUs.")
     drafts = list(recipe.history(_files()))
     bench = f"{shlex.quote(sys.executable)} -m {recipe.PACKAGE} bench {_BENCH}"
-    settings = {"bench": bench, "shape": "shape.json", "converter": "revision", "threads": 2}
+    settings = {"bench": bench, "shape": "shape.json", "converter": "revision", "threads": _THREADS}
 
     def write(folder: Path) -> dict[str, str]:
         write_history(folder / "engine", drafts)

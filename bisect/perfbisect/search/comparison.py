@@ -10,6 +10,7 @@ from perfbisect.search.steps import Run
 from perfbisect.stats.change import Change
 from perfbisect.stats.levels import Floats
 from perfbisect.stats.shift import Shift, forced_side
+from perfbisect.stats.stalls import Stalls
 
 _PREFIX = "compare "
 _SHORTEST = 4  # runs before an estimate is worth acting on
@@ -42,6 +43,7 @@ class Comparison:
         self._goal = goal
         self._seed = seed
         self._shifts = {metric: Shift(alpha / len(goal.metrics), goal.threshold) for metric in goal.metrics}
+        self.stalls = {metric: Stalls(suspect=int(goal.find == "slowdown")) for metric in goal.metrics}
         self._sides: list[int] = []
         self._finished: tuple[list[Floats], list[Floats]] = ([], [])  # log of rate times seconds
         self._timeouts = 0
@@ -54,6 +56,11 @@ class Comparison:
     @property
     def runs(self) -> int:
         return len(self._sides)
+
+    @property
+    def _is_bound(self) -> bool:
+        """Whether most runs of the slower side timed out."""
+        return self._timeouts > len(self._finished[1 - self._first])
 
     def next_run(self, before: int, after: int) -> Run:
         """The next run, given commits that have the two programs."""
@@ -72,8 +79,9 @@ class Comparison:
                 values = np.median(work, axis=0) - np.log(seconds)
         tossed = forced_side(self._sides, self._first) is None
         self._sides.append(side)
-        for shift, value in zip(self._shifts.values(), values.tolist(), strict=True):
-            shift.add(side, value, tossed=tossed)
+        for metric, value in zip(self._shifts, values.tolist(), strict=True):
+            self._shifts[metric].add(side, value, tossed=tossed)
+            self.stalls[metric].add(side, value)
         self.found = tuple(filter(self._shows, self._shifts))
         if self.found and self.found_after is None:
             self.found_after = self.runs
@@ -105,7 +113,7 @@ class Comparison:
         A metric that seems to have moved, either way, gets as many runs again as the finding took.
         A wide interval gets `spare_runs`.
         """
-        if self.found_after is None or self._timeouts:
+        if self.found_after is None or self._is_bound:
             return False
         extra = self.runs - self.found_after
         for metric, change in self.changes().items():
@@ -127,6 +135,6 @@ class Comparison:
 
     def changes(self) -> dict[str, Change]:
         return {
-            metric: Change.from_logs(shift.estimate, shift.interval, self._goal.min_effect, bool(self._timeouts))
+            metric: Change.from_logs(shift.estimate, shift.interval, self._goal.min_effect, self._is_bound)
             for metric, shift in self._shifts.items()
         }

@@ -68,7 +68,7 @@ class Evidence:
             self._add(observation, values)
         else:
             self._hangs[commit] += 1
-            if self._hangs[commit] > 1 or (commit in (0, self.last) and not self.runs_of(commit)):
+            if self._hangs[commit] > 1:
                 self._skip(commit)
 
     @property

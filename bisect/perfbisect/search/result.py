@@ -47,6 +47,8 @@ class Result:
     """What is still open, best supported first."""
     verdicts: tuple[tuple[range, Verdict], ...] = ()
     """Consecutive ranges that cover the whole line."""
+    stalling: tuple[str, ...] = ()
+    """Metrics in which the ends' typical runs are alike, but only the slower end has very slow ones."""
     runs_to_settle: int | None = None
     """A forecast of the runs still needed."""
     builds_to_settle: int | None = None

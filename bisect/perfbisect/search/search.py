@@ -52,6 +52,11 @@ class Search:
         step = (policy.carry_on(evidence) or policy.explore(self._survey(), self._line, self._seed)) if differ else None
         return step or self.result()
 
+    @property
+    def pursued(self) -> tuple[str, ...]:
+        """The metrics in which the ends have shown the sought change."""
+        return tuple(self._evidence.pursued)
+
     def ends_differ(self) -> bool | None:
         """Whether the ends show the sought change in some metric; None until that is decided."""
         evidence = self._evidence
@@ -60,7 +65,9 @@ class Search:
         if 0 in evidence.programs and evidence.programs[0] == evidence.programs.get(evidence.last):
             return False
         ends = evidence.ends
-        return None if ends is None or any(map(ends.is_open, evidence.goal.metrics)) else False
+        if ends is None or any(ends.is_open(metric) or stalls.in_doubt for metric, stalls in ends.stalls.items()):
+            return None
+        return False
 
     def result(self) -> Result:
         """What is known now."""

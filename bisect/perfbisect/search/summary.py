@@ -21,6 +21,9 @@ Marks = list[tuple[range, Verdict]]
 def before_search(evidence: Evidence, ends_differ: bool | None) -> Result:
     """The result while the ends are undecided, or when they do not differ."""
     ends, everything = evidence.ends, range(evidence.last + 1)
+    if ends_differ is False and ends and (stalling := [name for name, each in ends.stalls.items() if each.one_sided]):
+        verdicts = _verdicts(evidence, [(everything, "unknown"), (range(1), "good")])
+        return Result("inconclusive", ends.changes(), verdicts=verdicts, stalling=tuple(stalling))
     if ends_differ is False:
         same = dict.fromkeys(evidence.goal.metrics, Change(0.0, (0.0, 0.0), real=False))
         verdicts = _verdicts(evidence, [(everything, "good")])

@@ -110,6 +110,12 @@ class Store:
         )
         return [_observation(*row) for row in rows]
 
+    def forget_hangs(self, job: int, sha: str) -> None:
+        """Drop a commit's timeouts since its last finished run, so that a resumed job tries it again."""
+        last = "SELECT COALESCE(MAX(id), 0) FROM observations WHERE job = :job AND sha = :sha AND kind = 'timed'"
+        hangs = f"job = :job AND sha = :sha AND kind = 'timed out' AND id > ({last})"
+        self._db.execute(f"DELETE FROM observations WHERE {hangs}", {"job": job, "sha": sha})
+
     def totals(self, job: int) -> Totals:
         builds, runs = self._db.execute(
             f"SELECT COUNT(DISTINCT sha) FILTER (WHERE kind != 'kept'), COUNT(*) FILTER (WHERE kind IN {_RUN_KINDS})"

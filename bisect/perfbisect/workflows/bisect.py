@@ -108,20 +108,22 @@ def _search(job: Job, good: Commit | None, bad: Commit) -> Bisection:
             if not back or failed.sha == bad.sha:
                 raise stopped from None
             job.progress.event(f"Skipping {line[0].name}: {failed.failure.reason}")
-            back.failed()
+            back.saw("failed")
         else:
-            if hunt.findings().outcome != "no-regression":
+            findings = hunt.findings()
+            if not back or findings.outcome != "no-regression":
                 return _conclude(job, hunt, line, setup, complete=True)
+            worse = any(each.real and study.goal.sign * each.change < 0 for each in findings.ends.values())
+            back.saw("worse" if worse else "same")
     if hunt is None and stopped:
         raise stopped
+    assert back
     result = _conclude(job, hunt, line, setup, complete=True)
-    if back and not back.reached_the_root:
-        advice = (
-            f"Nothing was found in the last {counted(len(result.commits) - 1, 'commit')}, and the older ones that were"
-            " tried cannot be measured. Name an older revision with --good, and --patch it if need be."
-        )
-        return replace(result, outcome="inconclusive", advice=advice)
-    return result
+    advice = f"Nothing showed against the commits {', '.join(map(str, back.measured))} back from --bad."
+    if back.reached_the_root:
+        return replace(result, advice=f"{advice} If you suspect another, name it with --good.")
+    advice += " The older ones that were tried cannot be measured: name one with --good, and --patch it if need be."
+    return replace(result, outcome="inconclusive", advice=advice)
 
 
 def _announce(job: Job, study: Study, said: dict[str, str]) -> dict[str, str]:
@@ -140,6 +142,7 @@ def _check_ends(study: Study, hunt: Hunt) -> None:
     """An end that the search took for a hang."""
     for commit, verdict in hunt.verdicts():
         if verdict == "skip" and commit.sha in study.ends:
+            study.job.store.forget_hangs(study.job.row.id, commit.sha)
             raise EndFailed(commit.sha, study.too_slow(commit.sha))
 
 
@@ -182,6 +185,11 @@ def _advice(job: Job, hunt: Hunt | None, findings: Findings, complete: bool) -> 
             f"The budget of {duration(job.settings.budget)} ended first.{forecast}"
             " The same command goes on from here, with a new --budget."
         )
+    if hunt and (stalling := hunt.inquiry.search.result().stalling):
+        return (
+            f"Typical runs of the two ends are alike, but only one has runs with much lower {' and '.join(stalling)}."
+            " To bisect that, make each run an average: --bench 'for i in 1 2 3 4 5 6 7 8; do COMMAND; done'."
+        )
     if findings.outcome == "inconclusive":
         return (
             f"The ends differ, but no commit changes the speed by --min-effect ({job.settings.min_effect:.1%})."
@@ -189,4 +197,10 @@ def _advice(job: Job, hunt: Hunt | None, findings: Findings, complete: bool) -> 
         )
     if any(len(culprit.commits) > 1 for culprit in findings.culprits):
         return "Skipped commits hide which one it is. --patch can mend them, and --fresh tries them again."
+    sign = -1 if job.settings.find == "slowdown" else 1
+    if any(sign * rest >= job.settings.min_effect for rest in findings.unexplained.values()):
+        return (
+            "The unexplained part lies in steps that each seem to be under --min-effect, or within the intervals."
+            " A smaller --min-effect looks for such steps."
+        )
     return None

@@ -1,10 +1,11 @@
 """Finds the culprits on one line of history, and follows each up."""
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from perfbisect.lab.history import Commit
-from perfbisect.lab.lab import Subject
+from perfbisect.lab.lab import EndFailed, Subject
 from perfbisect.search import Change, Finding, Goal, Suspect, Verdict, unexplained
 from perfbisect.workflows import shortcuts
 from perfbisect.workflows.crosstest import cross_test
@@ -31,12 +32,13 @@ class Hunt:
             ends = self._asked.search.result().ends
             self._progress.event(f"{self._line[-1].name} against {self._line[0].name}: {describe(ends)}")
             shas = [commit.sha for commit in self._line]
-            prior = shortcuts.prior_for(self._study, shas, shortcuts.shown(ends, self._goal))
+            prior = shortcuts.prior_for(self._study, shas, self._asked.search.pursued)
             if short := shortcuts.on_shorter_workload(self._study, self._asked):
                 self._progress.event(f"The shorter workload {short.workload} shows the same, so the search uses it")
                 short.inform(prior)
-                if self._follow(short) and not self._hides_more():
-                    return
+                with contextlib.suppress(EndFailed):  # if an end is really broken, the search below says so
+                    if self._follow(short) and not self._hides_more(short):
+                        return
                 self._progress.event(f"That did not hold on {self._asked.workload}, so the search is repeated on it")
             self._asked.inform(prior)
         self._follow(self._asked)
@@ -65,18 +67,27 @@ class Hunt:
     def _around(self, finding: Finding) -> tuple[Subject, Subject]:
         return self._asked.subjects[finding.commits[0] - 1], self._asked.subjects[finding.commits[-1]]
 
-    def _hides_more(self) -> bool:
-        """Whether the ends differ, on the workload asked for, in a metric that nothing found so far changes."""
-        explained = {m for found in self._confirmed.values() for m in shortcuts.shown(found.changes, self._goal)}
-        rest = [m for m in shortcuts.possible(self._asked.search.result().ends, self._goal) if m not in explained]
-        ends = self._asked.subjects[0], self._asked.subjects[-1]
-        return bool(rest) and compare(self._study, *ends, "Comparing the ends again", rest).outcome == "found"
+    def _hides_more(self, short: Inquiry) -> bool:
+        """Whether the ends differ, on the workload asked for, in a way that the shorter one did not show."""
+        ends, again = (self._asked.subjects[0], self._asked.subjects[-1]), "Comparing the ends again"
+        if not self._is_as_asked(short):
+            changes, found = compare(self._study, *ends, again).ends, self.findings()
+            parts = [each.changes for each in (*found.culprits, *found.slides, *found.offsets)]
+            for metric, rest in short.search.result().unexplained.items():
+                if metric in changes and shortcuts.leaves_more(metric, changes, parts, rest, self._goal):
+                    return True
+        possible = shortcuts.possible(self._asked.search.result().ends, self._goal)
+        others = [metric for metric in possible if metric not in short.search.pursued]
+        return bool(others) and compare(self._study, *ends, again, others).outcome == "found"
+
+    def _is_as_asked(self, inquiry: Inquiry) -> bool:
+        """Leaving whole tests out changes nothing for the others."""
+        return inquiry.workload in (self._study.workload, self._study.workload_for(inquiry.goal.metrics))
 
     def _confirm(self, finding: Finding) -> bool:
         changes, holds = finding.changes, True
         before, after = self._around(finding)
-        # Leaving whole tests out changes nothing for the others, so their confirmation stands.
-        if self.inquiry.workload not in (self._study.workload, self._study.workload_for(tuple(changes))):
+        if not self._is_as_asked(self.inquiry):
             result = compare(self._study, before, after, "Confirming")
             if result.outcome != "found":
                 return False

@@ -1,5 +1,7 @@
 """Two ways to make a search cheaper once the ends are known to differ: a prior, and a shorter workload."""
 
+import contextlib
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -7,7 +9,7 @@ from perfbisect.lab.benchmarks import Workload
 from perfbisect.lab.lab import EndFailed, Subject
 from perfbisect.lab.prior import Prior, Weights
 from perfbisect.lab.profile import self_times
-from perfbisect.search import Change, Goal, Timing
+from perfbisect.search import Change, Goal, Timing, unexplained
 from perfbisect.workflows.inquiry import Inquiry
 from perfbisect.workflows.study import Study
 
@@ -15,6 +17,7 @@ _PROFILE_SECONDS = 1.2  # of each end's tests, so that loading the model does no
 _WORTH_SHORTENING = 0.25  # seconds; a shorter run is mostly the start of the process
 _FEW_COMMITS = 4  # among so few, establishing the ends again would take more runs than it saves
 _STEADY_SECONDS = 0.1  # a test shorter than this shows mostly the scheduler
+_DEVIATIONS_WIDE = 6  # about the width of an interval
 # Engines switch code paths at batches of 32 and 256 tokens, so there is one length to try above each.
 _PROMPT_FLOORS, _GENERATION_FLOOR = (64, 256), 8
 
@@ -51,19 +54,17 @@ def on_shorter_workload(study: Study, asked: Inquiry) -> Inquiry | None:
     if not _resizable(study) or seconds < _WORTH_SHORTENING or len(asked.subjects) <= _FEW_COMMITS:
         return None
     ends = asked.search.result().ends
-    metrics = possible(ends, asked.goal)
+    metrics = [m for m in ends if m in asked.search.pursued or m in possible(ends, asked.goal)]
     for workload in dict.fromkeys(_ladder(study, metrics)):
         if workload == asked.workload:
             return None
-        try:
+        with contextlib.suppress(EndFailed):  # the user did not ask for this workload
             trial = study.trial(study.ends[1], workload, metrics)
-        except EndFailed:
-            continue
-        if not isinstance(trial, Timing) or trial.seconds > seconds / 2:
-            return None
-        short = Inquiry(study, asked.subjects, workload, study.goal_for(metrics), f"Searching on {workload}")
-        if short.settle_ends() and agree(short.search.result().ends, ends, asked.goal):
-            return short
+            if not isinstance(trial, Timing) or trial.seconds > seconds / 2:
+                return None
+            short = Inquiry(study, asked.subjects, workload, study.goal_for(metrics), f"Searching on {workload}")
+            if short.settle_ends() and agree(short.search.result().ends, ends, asked.goal):
+                return short
     return None
 
 
@@ -89,6 +90,19 @@ def agree(short: Mapping[str, Change], asked: Mapping[str, Change], goal: Goal) 
         for metric in shown(one, goal)
         if metric in other
     )
+
+
+def leaves_more(
+    metric: str, ends: Mapping[str, Change], parts: Sequence[Mapping[str, Change]], rest: float, goal: Goal
+) -> bool:
+    """Whether `parts` leave more of the change between the ends unexplained than `rest`, by a margin that matters."""
+    left = math.log1p(unexplained(ends, [metric], parts)[metric]) - math.log1p(rest)
+    widths = (
+        math.log((1 + each[metric].interval[1]) / (1 + each[metric].interval[0]))
+        for each in (ends, *parts)
+        if metric in each
+    )
+    return goal.sign * left > goal.threshold + math.hypot(*widths) / _DEVIATIONS_WIDE
 
 
 def _resizable(study: Study) -> bool:
