@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfbisect_engine import blas as blas_path
-from perfbisect_engine import memory
+from perfbisect_engine import defaults, memory
 from perfbisect_engine.errors import EngineError
 from perfbisect_engine.forward import Forward
 from perfbisect_engine.model import Model
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 Logits = NDArray[np.float32]
 Tokens = Sequence[int] | NDArray[np.integer]
-DEFAULT_BATCH = 512  # as in llama.cpp; larger batches take more memory and are no faster
 
 
 class Context:
@@ -30,7 +29,7 @@ class Context:
     """
 
     def __init__(
-        self, model: Model, pool: Pool, size: int, batch: int = DEFAULT_BATCH, sequences: int = 1, blas: str = "auto"
+        self, model: Model, pool: Pool, size: int, batch: int = defaults.UBATCH, sequences: int = 1, blas: str = "auto"
     ) -> None:
         for name, value in (("context size", size), ("batch size", batch), ("number of sequences", sequences)):
             if not 0 < value < LARGEST:

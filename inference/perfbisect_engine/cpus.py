@@ -21,6 +21,8 @@ def parse_cpus(text: str) -> list[int]:
     if not re.fullmatch(r"\d+(-\d+)?(,\d+(-\d+)?)*", text):
         raise ValueError("write a mask such as 0x1e, or a list such as 0-3,8")
     spans = [[min(int(end), _MOST_CPUS) for end in part.split("-")] for part in text.split(",")]
+    if any(span[0] > span[-1] for span in spans):
+        raise ValueError("write a range with its lower end first, such as 0-3")
     return sorted({cpu for span in spans for cpu in range(span[0], span[-1] + 1)})
 
 

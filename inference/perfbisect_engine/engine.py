@@ -2,14 +2,17 @@
 
 import codecs
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from time import perf_counter
 
+import numpy as np
+
 from perfbisect_engine import cpus as system_cpus
-from perfbisect_engine.context import DEFAULT_BATCH, Context, Logits, Tokens
+from perfbisect_engine import defaults
+from perfbisect_engine.context import Context, Logits, Tokens
 from perfbisect_engine.errors import EngineError
 from perfbisect_engine.model import Model
 from perfbisect_engine.sampling import Sampler
@@ -42,7 +45,8 @@ class Engine:
     """Use it from one thread at a time. Bad input raises EngineError.
 
     `context` is in tokens: 0 means all that the model was trained on, and the default is at most 4096. `cpus`, `strict`
-    and `numa` place the threads, `blas` is auto, on or off, and `isa` forces an instruction set.
+    and `numa` place the threads, `blas` is auto, on or off, and `isa` forces an instruction set. The lower of `batch`
+    and `ubatch` is the most tokens that are evaluated together.
     """
 
     def __init__(
@@ -51,7 +55,8 @@ class Engine:
         *,
         threads: int | None = None,
         context: int | None = None,
-        batch: int = DEFAULT_BATCH,
+        batch: int = defaults.BATCH,
+        ubatch: int = defaults.UBATCH,
         cpus: Collection[int] | None = None,
         strict: bool = False,
         numa: str | None = None,
@@ -62,7 +67,7 @@ class Engine:
         self.model = Model(Path(file), pool, isa)
         trained = self.model.shape.trained_context
         size = min(trained, _DEFAULT_CONTEXT) if context is None else context or trained
-        self.context = Context(self.model, pool, size, batch, blas=blas)
+        self.context = Context(self.model, pool, size, min(batch, ubatch), blas=blas)
         self.timings = Timings()
 
     @cached_property
@@ -76,6 +81,8 @@ class Engine:
 
     def logits(self, prompt: str | Tokens) -> Logits:
         """For the token after `prompt`."""
+        if isinstance(prompt, bytes | bytearray | memoryview) or not isinstance(prompt, Iterable):
+            raise EngineError(f"A prompt must be text (str) or a list of token ids, not {type(prompt).__name__}.")
         tokens = self.tokenizer.encode(prompt) if isinstance(prompt, str) else list(prompt)
         return self._catch_up(tokens, self.timings.prompt).copy()
 
@@ -90,8 +97,8 @@ class Engine:
         self, prompt: str | Tokens, limit: int | None = None, sampler: Sampler | None = None, ignore_eos: bool = False
     ) -> Iterator[int]:
         """Stops after `limit` tokens, when the context is full, or at an end token, which is the last one yielded."""
-        if limit is not None and limit < 0:
-            raise EngineError(f"The number of tokens to generate must be 0 or more, not {limit}.")
+        if limit is not None and not (isinstance(limit, int | np.integer) and limit >= 0):
+            raise EngineError(f"The number of tokens to generate must be a whole number from 0 up, not {limit!r}.")
         return self._continue(self.logits(prompt), list(self.context.evaluated[0]), limit, sampler, ignore_eos)
 
     def _continue(

@@ -2,12 +2,15 @@
 
 import math
 import random
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from perfbisect_engine import defaults
 from perfbisect_engine.errors import EngineError
 
 _GROUPS = 512  # of logits, whose maxima give a cheap lower bound for the top k
@@ -15,43 +18,50 @@ _GROUPS = 512  # of logits, whose maxima give a cheap lower bound for the top k
 
 @dataclass
 class Sampler:
-    """The defaults and the order are llama.cpp's: repeat penalty, top-k, top-p, then temperature."""
+    """The defaults and the order are llama.cpp's: repeat penalty, top-k, top-p, min-p, then temperature."""
 
-    temperature: float = 0.8
-    """0 always takes the likeliest token."""
-    top_k: int = 40
-    """0 keeps every token."""
-    top_p: float = 0.95
-    repeat_penalty: float = 1.0
-    repeat_last_n: int = 64
+    temperature: float = defaults.TEMPERATURE
+    """0 or less always takes the likeliest token."""
+    top_k: int = defaults.TOP_K
+    """0 or less keeps every token."""
+    top_p: float = defaults.TOP_P
+    repeat_penalty: float = defaults.REPEAT_PENALTY
+    repeat_last_n: int = defaults.REPEAT_LAST_N
     """How many tokens the penalty looks back; -1 for all."""
     seed: int | None = None
+    min_p: float = defaults.MIN_P
+    """Drops the tokens whose chance is under this share of the likeliest one's."""
     _random: random.Random = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        for name, is_valid, expected in (
-            ("temperature", 0 <= self.temperature < math.inf, "0 or more"),
-            ("top_k", self.top_k >= 0, "0 or more"),
-            ("top_p", 0 <= self.top_p <= 1, "from 0 to 1"),
-            ("repeat_penalty", 0 < self.repeat_penalty < math.inf, "more than 0"),
-            ("repeat_last_n", self.repeat_last_n >= -1, "-1 or more"),
-            ("seed", (self.seed or 0) >= 0, "0 or more"),
-        ):
-            if not is_valid:
-                raise EngineError(f"{name.replace('_', '-')} must be {expected}, not {getattr(self, name)}.")
-        self._random = random.Random(self.seed)
+        self._check("temperature", Real, math.isfinite, "a finite number")
+        self._check("top_k", Integral, lambda _: True, "a whole number")
+        self._check("top_p", Real, lambda value: 0 <= value <= 1, "from 0 to 1")
+        self._check("min_p", Real, lambda value: 0 <= value <= 1, "from 0 to 1")
+        self._check("repeat_penalty", Real, lambda value: 0 < value < math.inf, "more than 0")
+        self._check("repeat_last_n", Integral, lambda value: value >= -1, "a whole number from -1 up")
+        if self.seed is not None:
+            self._check("seed", Integral, lambda value: value >= 0, "a whole number from 0 up")
+        self._random = random.Random(None if self.seed is None else int(self.seed))
+
+    def _check(self, name: str, kind: type, is_valid: Callable[[Any], bool], expected: str) -> None:
+        value = getattr(self, name)
+        if not (isinstance(value, kind) and is_valid(value)):
+            raise EngineError(f"{name.replace('_', '-')} must be {expected}, not {value!r}.")
 
     def sample(self, logits: NDArray[np.float32], history: Sequence[int] = (), banned: Collection[int] = ()) -> int:
         logits = self._adjusted(logits, history, banned)
         best = int(logits.argmax())  # a NaN counts as the largest
         check_finite(logits[best])
-        if not self.temperature:
+        if self.temperature <= 0:
             return best
-        tokens = _likeliest(logits, self.top_k or len(logits))
+        tokens = _likeliest(logits, self.top_k if self.top_k > 0 else len(logits))
         gaps = logits[tokens].astype(np.float64) - logits[best]
         if self.top_p < 1:
             mass = np.exp(gaps).cumsum()
             gaps = gaps[: mass.searchsorted(self.top_p * mass[-1]) + 1]
+        if self.min_p:
+            gaps = gaps[gaps >= math.log(self.min_p)]
         with np.errstate(over="ignore"):
             mass = np.exp(gaps / self.temperature).cumsum()
         return int(tokens[mass.searchsorted(self._random.random() * mass[-1])])

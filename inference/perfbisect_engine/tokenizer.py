@@ -33,6 +33,9 @@ def load_tokenizer(header: Header, vocabulary_size: int) -> "Tokenizer":
 
 
 class Tokenizer(ABC):
+    _prefix = ""
+    """What encoding puts before a text."""
+
     def __init__(self, header: Header, vocabulary_size: int, adds_bos: bool, bos: int, eos: int) -> None:
         """The last three apply where the file does not say. An id of -1 means that there is no such token."""
         self._header, self._size = header, vocabulary_size
@@ -58,8 +61,10 @@ class Tokenizer(ABC):
                 tokens += self._encode_plain(_text(part))
         return tokens
 
-    def decode(self, tokens: Iterable[int]) -> str:
-        return b"".join(map(self.piece, tokens)).decode(errors="replace")
+    def decode(self, tokens: Iterable[int], continues: bool = False) -> str:
+        """Drops the space that SentencePiece puts before a text, unless this `continues` another."""
+        text = b"".join(map(self.piece, tokens)).decode(errors="replace")
+        return text if continues else text.removeprefix(self._prefix)
 
     def piece(self, token: int) -> bytes:
         """Perhaps only a part of a character, and nothing for a control token."""

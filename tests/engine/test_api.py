@@ -19,7 +19,9 @@ def test_a_seed_repeats_the_text(tiny):
 def test_streamed_text_is_the_decoded_tokens(tiny):
     engine = Engine(tiny())
     tokens = list(engine.generate_tokens("hello", 200, Sampler(seed=1), ignore_eos=True))
-    assert "".join(engine.generate("hello", 200, Sampler(seed=1), ignore_eos=True)) == engine.tokenizer.decode(tokens)
+    assert "".join(engine.generate("hello", 200, Sampler(seed=1), ignore_eos=True)) == engine.tokenizer.decode(
+        tokens, continues=True
+    )
 
 
 def test_an_evaluated_prefix_is_reused(tiny):
@@ -59,3 +61,14 @@ def test_the_environment_forces_an_instruction_set(tiny, isa, monkeypatch):
 def test_bad_options(tiny, options):
     with pytest.raises(EngineError):
         Engine(tiny(), **options)
+
+
+@pytest.mark.parametrize("arguments", [(None,), (b"hi",), (7,), ("a", 2.5), ("a", -1)], ids=str)
+def test_bad_prompts_and_limits(tiny, arguments):
+    with pytest.raises(EngineError, match="must be"):
+        Engine(tiny()).generate(*arguments)
+
+
+def test_ubatch_caps_the_batch(tiny):
+    choices = ({"batch": 2048}, {"ubatch": 600}, {"batch": 8})
+    assert [Engine(tiny(), **each).context.batch for each in choices] == [512, 600, 8]

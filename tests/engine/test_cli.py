@@ -1,7 +1,10 @@
 import csv
 import json
+import os
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner, Result
@@ -74,10 +77,19 @@ def test_quantising_a_conversion_equals_converting_to_that_type(call, tmp_path):
         ("run -m MODEL -f text.txt -c 16", 1, "do not fit in the context of 16"),
         ("run -m MODEL -f absent.txt", 1, "Cannot read absent.txt"),
         ("run -m MODEL -f text.txt -p a", 2, "not both"),
-        ("run -m MODEL --top-p 3", 1, "top-p must be from 0 to 1"),
+        ("run -m MODEL --top-p 3", 2, "top-p must be from 0 to 1"),
         ("run -m MODEL -c 99999999999", 1, "context size must be"),
         ("run -m MODEL -C zz", 2, "write a mask"),
-        ("run -m MODEL -C 8000", 1, "CPUs"),
+        ("run -m MODEL -C 8000-8000", 1, "CPUs"),
+        ("run -m MODEL -C 3", 2, "0x3 for a mask, or 3-3"),
+        ("run -m MODEL -C 1-0", 2, "lower end first"),
+        ("run -m MODEL -ngl 99", 2, "runs on the CPU"),
+        ("run -m MODEL -fa -nkvo", 2, "-nkvo"),
+        ("bench -m MODEL -mmp 1", 2, "only 0"),
+        ("bench -m MODEL -ctk q8_0", 2, "only f16"),
+        ("bench -m MODEL -fa 0,1", 2, "is not one of"),
+        ("bench -m MODEL -m absent.gguf -o json", 1, "Cannot read absent.gguf"),
+        ("perplexity -m MODEL -f text.txt --chunks 0", 2, "nothing to score"),
         ("bench -m MODEL -p 0 -n 0", 2, "nothing to time"),
         ("bench -m MODEL -t 1,,2", 2, "not a list"),
         ("bench -m MODEL -pg 3", 2, "two numbers"),
@@ -104,3 +116,66 @@ def test_starting_imports_nothing_slow(tiny, line, also):
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert not imported & {"scipy", "gguf", "regex", "pydantic", "psutil", "perfbisect", *also}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "shown"),
+    [
+        (r"-p a\n\t\\n\xc3\xa9\q", "a\n\t\\né\\q"),
+        (r"-p a\n -e", "a\n"),
+        (r"-p a\n --no-escape", r"a\n"),
+        ("-p --top_k", "--top_k"),
+        ("-p -name", "-name"),
+    ],
+)
+def test_the_prompt_as_read(call, arguments, shown):
+    assert call(f"run -m MODEL -n 0 {arguments}").stdout == shown + "\n"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "run -n 2 -ngl 0 -no-cnv -fa -ub 64 -t -1 --temp -1 --top_k -1 --min-p 0.1 --no-mmap",
+        "bench -p 2 -n 0 -r 1 -fa 1 -mmp 0 -ngl 0",
+        "bench -p 2 -n 0 -r 1 -pg 0,0 -fa 0 -ctk f16 -ctv f16 --no-warmup",
+        "perplexity -f text.txt -c 32 --chunks -1 -fa",
+    ],
+)
+def test_flags_of_llama_cpp(call, line):
+    assert "-fa changes nothing" in call(f"{line} -m MODEL").stderr
+
+
+def test_the_table_shows_how_many_threads_ran(call):
+    assert "running" not in call("bench -m MODEL -p 2 -n 0 -r 1 -t 1").stdout
+    table = call("bench -m MODEL -p 2 -n 0 -r 1 -t 9999").stdout
+    headings, _, row = ([cell.strip() for cell in line.split("|")] for line in table.splitlines())
+    assert int(row[headings.index("running")]) <= os.cpu_count()
+    assert [each.threads for each in read(table)] == [9999]
+
+
+def test_ctrl_c_in_bench_leaves_whole_json(call, monkeypatch):
+    def measure(_context, test, *_):
+        if test.n_gen:
+            raise KeyboardInterrupt
+        return [1000]
+
+    monkeypatch.setattr("perfbisect_engine.bench.timing.measure", measure)
+    assert len(json.loads(call("bench -m MODEL -p 2 -n 2 -o json", 130).stdout)) == 1
+
+
+def test_sigterm_leaves_no_draft(call, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "perfbisect_engine.weights.requantize.requantize", lambda *_: signal.raise_signal(signal.SIGTERM)
+    )
+    call("quantize MODEL out.gguf Q8_0", 143)
+    assert [file.name for file in tmp_path.iterdir()] == ["text.txt"]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("line", ["run -p a -n 1", "bench -p 1 -n 0 -r 1 -o json"])
+def test_a_full_disk_gets_one_message(tiny, line):
+    command = [sys.executable, "-m", "perfbisect_engine", *line.split(), "-m", tiny()]
+    with Path("/dev/full").open("w") as full:
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert result.returncode == 1
+    assert result.stderr.splitlines()[-1].startswith("Error: Cannot write the output")

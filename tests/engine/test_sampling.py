@@ -18,6 +18,11 @@ LOGITS = np.log(np.array([0.1, 0.5, 0.15, 0.25], np.float32))
         ({"top_k": 2}, [0, 50, 0, 25]),
         ({"top_p": 0.8}, [0, 50, 15, 25]),
         ({"top_p": 0}, [0, 1, 0, 0]),
+        ({"temperature": -1}, [0, 1, 0, 0]),
+        ({"top_k": -1}, [10, 50, 15, 25]),
+        ({"min_p": 0.4}, [0, 50, 0, 25]),
+        ({"min_p": 0.4, "temperature": 0.5}, [0, 2500, 0, 625]),
+        ({"min_p": 1}, [0, 1, 0, 0]),
     ],
 )
 def test_shares(options, weights):
@@ -30,7 +35,7 @@ def test_shares(options, weights):
 def test_top_k_of_a_large_vocabulary():
     logits = np.random.default_rng(0).normal(size=5003).astype(np.float32)
     logits[[-1, 0, 512, 1024]] = 9  # beyond the last whole group, and three in one group
-    sampler = Sampler(temperature=100, top_k=10, top_p=1, seed=0)
+    sampler = Sampler(temperature=100, top_k=10, top_p=1, min_p=0, seed=0)
     assert {sampler.sample(logits) for _ in range(300)} == set(np.argsort(-logits)[:10])
 
 
@@ -46,7 +51,10 @@ def test_banned_tokens():
     assert Sampler(0).sample(LOGITS, banned={1}) == 3
 
 
-@pytest.mark.parametrize("options", [{"temperature": np.nan}, {"top_k": -1}, {"top_p": 2}, {"repeat_penalty": 0}])
+@pytest.mark.parametrize(
+    "options",
+    [{"temperature": np.nan}, {"top_k": 2.0}, {"min_p": 2}, {"top_p": "1"}, {"top_p": 2}, {"repeat_penalty": 0}],
+)
 def test_bad_settings(options):
     with pytest.raises(EngineError, match="must be"):
         Sampler(**options)

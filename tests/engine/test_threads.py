@@ -34,6 +34,9 @@ def test_masks_and_lists():
     assert cpus.parse_cpus("0x1e") == cpus.parse_cpus("4, 1-3") == [1, 2, 3, 4]
     with pytest.raises(ValueError, match="write a mask"):
         cpus.parse_cpus("1-")
+    with pytest.raises(ValueError, match="lower end first"):
+        cpus.parse_cpus("1-0")
+    assert cpus.parse_cpus("3") == [3]
 
 
 def test_default_threads_are_physical_performance_cores_within_the_quota(system):

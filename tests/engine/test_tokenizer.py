@@ -41,9 +41,10 @@ def test_sentencepiece_agrees_with_its_library(tiny):
     def check(text):
         text = text.strip(" ")  # which the library's normaliser would drop
         assert ours.encode(text) == [1, *theirs.encode(text)]
-        assert ours.decode(ours.encode(text)).removeprefix(" ") == text
+        assert ours.decode(ours.encode(text)) == text
 
     check()
+    assert ours.decode(ours.encode(" the")) == ours.decode(ours.encode("the"), continues=True) == " the"
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,13 @@ Record = dict[str, Any]
 Column = tuple[str, int, Callable[[Record], object]]
 """Heading, width (negative to align left) and cell."""
 
-OPTIONAL_COLUMNS = {"n_batch": "n_batch", "n_ubatch": "n_ubatch", "n_parallel": "parallel", "cpu_mask": "cpu_mask"}
+OPTIONAL_COLUMNS = {
+    "n_threads_running": "running",
+    "n_batch": "n_batch",
+    "n_ubatch": "n_ubatch",
+    "n_parallel": "parallel",
+    "cpu_mask": "cpu_mask",
+}
 """The table shows these fields only on request, under these headings."""
 
 
@@ -62,6 +68,9 @@ def _spread(values: Collection[float]) -> float:
 
 def write(records: Iterable[Record], style: str, shown: Collection[str], out: TextIO) -> None:
     """Each record as soon as it is there."""
+    if style == "json":
+        _write_array(records, out)
+        return
     for index, each in enumerate(records):
         if style == "md":
             _write_row(each, _columns(each, shown), not index, out)
@@ -70,14 +79,24 @@ def write(records: Iterable[Record], style: str, shown: Collection[str], out: Te
             out.write("" if index else ",".join(scalars) + "\n")
             row = (int(value) if isinstance(value, bool) else value for value in scalars.values())
             csv.writer(out, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(row)
-        elif style == "jsonl":
-            out.write(json.dumps(each) + "\n")
         else:
-            lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(value)}" for name, value in each.items())
-            out.write((",\n" if index else "[\n") + f"  {{\n{indent(lines, '    ')}\n  }}")
+            out.write(json.dumps(each) + "\n")
         out.flush()
-    if style == "json":
-        out.write("\n]\n")
+
+
+def _write_array(records: Iterable[Record], out: TextIO) -> None:
+    """An array that was opened is closed, even after an error or Ctrl-C."""
+    opened = False
+    try:
+        for each in records:
+            lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(value)}" for name, value in each.items())
+            print(
+                "," if opened else "[", f"  {{\n{indent(lines, '    ')}\n  }}", sep="\n", end="", file=out, flush=True
+            )
+            opened = True
+    finally:
+        if opened:
+            print("\n]", file=out, flush=True)
 
 
 def _columns(first: Record, shown: Collection[str]) -> list[Column]:

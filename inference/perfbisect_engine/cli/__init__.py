@@ -1,7 +1,9 @@
 """The `perfbisect-engine` command. Each subcommand imports what it needs when it runs, so that all start quickly."""
 
+import errno
 import io
 import os
+import signal
 import sys
 from typing import Any
 
@@ -19,6 +21,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except EngineError as error:
             raise click.ClickException(str(error)) from None
+        except KeyboardInterrupt:
+            ctx.exit(128 + signal.SIGINT)  # as shells report it
         except MemoryError:
             raise click.ClickException("Out of memory. Use a smaller model, context or batch.") from None
 
@@ -37,4 +41,10 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a model can write what the terminal's encoding lacks
-    engine(prog_name="perfbisect-engine")
+    try:
+        engine(prog_name="perfbisect-engine")
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail again
+        sys.exit(f"Error: Cannot write the output: {error.strerror}. Free some space, or send it elsewhere.")

@@ -8,9 +8,11 @@ from typing import Any
 
 import click
 
+from perfbisect_engine import defaults
+from perfbisect_engine.cli.compatibility import NO_MAPPING, WholeFlags, fixed_choices, only
 from perfbisect_engine.cli.options import Command, placement
 
-_USUAL = {"n_batch": [2048], "n_ubatch": [512], "n_parallel": [1]}  # llama-bench's, and one sequence
+_USUAL = {"n_batch": [defaults.BATCH], "n_ubatch": [defaults.UBATCH], "n_parallel": [1]}
 
 
 def _list_option(*names: str, least: int, default: list[int] | None, about: str) -> Callable[[Command], Command]:
@@ -35,7 +37,7 @@ def _pairs(_context: click.Context, _option: click.Parameter, texts: tuple[str, 
     return pairs
 
 
-@click.command()
+@click.command(cls=WholeFlags)
 @click.option("-m", "--model", "models", metavar="FILE,...", multiple=True, required=True, help="GGUF files.")
 @_list_option("-p", "--n-prompt", least=0, default=[512], about="Tokens of prompt; 0 for no such test.")
 @_list_option("-n", "--n-gen", least=0, default=[128], about="Tokens to generate; 0 for no such test.")
@@ -52,11 +54,18 @@ def _pairs(_context: click.Context, _option: click.Parameter, texts: tuple[str, 
 @click.option("-o", "--output", type=click.Choice(["md", "csv", "json", "jsonl"]), default="md")
 @click.option("--no-warmup", is_flag=True, help="Time the first run too.")
 @click.option("--limits", is_flag=True, help="Show each result as a share of this machine's compute and bandwidth.")
+@fixed_choices
+@only("-mmp", "--mmap", value="0", because=NO_MAPPING)
 def bench(output: str, **options: Any) -> None:
     """Time prompt processing and generation, for every combination of the lists."""
     from perfbisect_engine.bench import records
+    from perfbisect_engine.threads import plan
 
     shown = [name for name, usual in _USUAL.items() if options[name] != usual] + ["cpu_mask"] * bool(options["cpus"])
+    if any(
+        len(plan(count, options["cpus"], options["strict"], options["numa"])) < count for count in options["threads"]
+    ):
+        shown.append("n_threads_running")
     records.write(_results(**options), output, shown, sys.stdout)
 
 
@@ -83,13 +92,17 @@ def _results(
     from perfbisect_engine.bench.timing import Test, measure
     from perfbisect_engine.context import Context
     from perfbisect_engine.model import Model
+    from perfbisect_engine.shape import Shape
     from perfbisect_engine.threads import Pool, plan
+    from perfbisect_engine.weights.container import open_model
 
     lengths = [[count, 0] for count in n_prompt] + [[0, count] for count in n_gen] + both
     tests = [Test(p, n, depth, count) for depth, count, (p, n) in product(n_depth, n_parallel, lengths) if p or n]
     if not tests:
         raise click.UsageError("-p and -n are both 0, which leaves nothing to time.")
     files = [Path(name) for text in models for name in ([text] if Path(text).exists() else text.split(","))]
+    for file in files:  # a bad one is refused before any is timed
+        Shape.read(open_model(file)[0])
     threads = threads or [len(plan(None, cpus, strict, numa))]
     pools = {count: Pool(plan(count, cpus, strict, numa)) for count in threads}
     placed = {"cpu_mask": hex(sum(1 << cpu for cpu in cpus or ())), "cpu_strict": strict}

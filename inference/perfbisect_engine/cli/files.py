@@ -1,11 +1,14 @@
 """`convert` and `quantize`."""
 
 import os
+import signal
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import click
 
+from perfbisect_engine.cli.compatibility import WholeFlags
 from perfbisect_engine.cli.options import FILE
 from perfbisect_engine.errors import EngineError
 from perfbisect_engine.weights.quants import WRITABLE
@@ -13,7 +16,7 @@ from perfbisect_engine.weights.quants import WRITABLE
 _QUANT = click.Choice(WRITABLE, case_sensitive=False)
 
 
-@click.command()
+@click.command(cls=WholeFlags)
 @click.argument("source")
 @click.argument("out", type=FILE)
 @click.option("--quant", "--outtype", type=_QUANT, default="F16", help="The type of the weights.")
@@ -45,7 +48,7 @@ def convert(source: str, out: Path, quant: str, conservative: bool) -> None:
     _create(out, write)
 
 
-@click.command()
+@click.command(cls=WholeFlags)
 @click.argument("source", type=FILE)
 @click.argument("out", type=FILE)
 @click.argument("quant", type=_QUANT)
@@ -63,13 +66,16 @@ def _create(out: Path, write: Callable[[Path], None]) -> None:
     if out.exists() and not out.is_file():
         raise EngineError(f"{out} is not a regular file. Name the GGUF file to write.")
     draft = out.with_name(f".{out.name}.{os.getpid()}.part")
+    usual = signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))  # so that the draft is removed
     try:
-        draft.touch()  # before any download
         try:
+            draft.touch()  # before any download
             write(draft)
             draft.replace(out)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise EngineError(f"Cannot write {out}: {error.strerror or error}. Check the folder and its disk.") from None
+    finally:
+        signal.signal(signal.SIGTERM, usual)
     click.echo(f"Wrote {out} ({out.stat().st_size / 2**20:.1f} MiB)", err=True)

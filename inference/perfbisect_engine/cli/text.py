@@ -1,26 +1,26 @@
 """`run` and `perplexity`."""
 
 import contextlib
-import sys
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from perfbisect_engine import defaults
+from perfbisect_engine.cli.compatibility import WholeFlags, fixed_choices, no_mmap, unescape
 from perfbisect_engine.cli.options import FILE, POSITIVE, engine_options
 from perfbisect_engine.errors import EngineError
 
 if TYPE_CHECKING:
     from perfbisect_engine.engine import Engine, Tally
 
-_INTERRUPTED = 130  # the status by which shells report Ctrl-C
 
-
-@click.command()
+@click.command(cls=WholeFlags)
 @engine_options
 @click.option("-p", "--prompt", help="The text to continue.")
 @click.option("-f", "--file", "prompt_file", type=FILE, help="Read the prompt from a file.")
+@click.option("-e", "--escape/--no-escape", default=True, help=r"Read \n, \t, \x41 and the like in the prompt.")
 @click.option("-n", "--n-predict", type=click.IntRange(min=-1), default=-1, help="Tokens to generate; -1 for no limit.")
 @click.option(
     "-c",
@@ -29,17 +29,22 @@ _INTERRUPTED = 130  # the status by which shells report Ctrl-C
     type=click.IntRange(min=0),
     help="Tokens of context; 0 for all that the model was trained on.  [default: at most 4096]",
 )
-@click.option("--temp", "temperature", default=0.8, help="0 always takes the likeliest token.")
-@click.option("--top-k", default=40, help="0 keeps every token.")
-@click.option("--top-p", default=0.95, help="1 keeps every token.")
-@click.option("--repeat-penalty", default=1.0, help="1 is none.")
-@click.option("--repeat-last-n", default=64, help="Tokens that the penalty looks back; -1 for all.")
+@click.option("--temp", "temperature", default=defaults.TEMPERATURE, help="0 or less always takes the likeliest token.")
+@click.option("--top-k", default=defaults.TOP_K, help="0 or less keeps every token.")
+@click.option("--top-p", default=defaults.TOP_P, help="1 keeps every token.")
+@click.option("--min-p", default=defaults.MIN_P, help="Drop tokens under this share of the likeliest one's chance.")
+@click.option("--repeat-penalty", default=defaults.REPEAT_PENALTY, help="1 is none.")
+@click.option("--repeat-last-n", default=defaults.REPEAT_LAST_N, help="Tokens that the penalty looks back; -1 for all.")
 @click.option("-s", "--seed", type=click.IntRange(min=-1), default=-1, help="-1 for a random one.")
 @click.option("--ignore-eos", is_flag=True, help="Never choose a token that ends the text.")
 @click.option("--no-display-prompt", is_flag=True, help="Print only the continuation.")
+@click.option("-no-cnv", "--no-conversation", is_flag=True, expose_value=False, help="Always so: there is no chat.")
+@fixed_choices
+@no_mmap
 def run(
     prompt: str | None,
     prompt_file: Path | None,
+    escape: bool,
     n_predict: int,
     seed: int,
     ignore_eos: bool,
@@ -51,9 +56,14 @@ def run(
 
     if prompt is not None and prompt_file:
         raise click.UsageError("Give the prompt with -p or with -f, not both.")
-    sampling = ("temperature", "top_k", "top_p", "repeat_penalty", "repeat_last_n")
-    sampler = Sampler(seed=None if seed < 0 else seed, **{name: options.pop(name) for name in sampling})
+    sampling = ("temperature", "top_k", "top_p", "min_p", "repeat_penalty", "repeat_last_n")
+    try:
+        sampler = Sampler(seed=None if seed < 0 else seed, **{name: options.pop(name) for name in sampling})
+    except EngineError as error:
+        raise click.UsageError(str(error)) from None
     prompt = _read_text(prompt_file) if prompt_file else prompt or ""
+    if escape:
+        prompt = unescape(prompt)
 
     start = perf_counter()
     engine = _load(options)
@@ -71,21 +81,26 @@ def run(
         click.echo(f"Stopped because the context of {engine.context.size} tokens is full. Raise -c for more.", err=True)
     _print_timings(engine, loaded - start, perf_counter() - start)
     if not finished:
-        sys.exit(_INTERRUPTED)
+        raise KeyboardInterrupt
 
 
-@click.command()
+@click.command(cls=WholeFlags)
 @engine_options
 @click.option("-f", "--file", "text_file", type=FILE, required=True, help="The text to score.")
 @click.option("-c", "--ctx-size", "context", type=POSITIVE, default=512, help="Tokens in a chunk.")
-@click.option("--chunks", type=POSITIVE, help="Score only the first so many.")
-def perplexity(text_file: Path, chunks: int | None, **options: Any) -> None:
+@click.option("--chunks", type=click.IntRange(min=-1), default=-1, help="Score only the first so many; -1 for all.")
+@fixed_choices
+@no_mmap
+def perplexity(text_file: Path, chunks: int, **options: Any) -> None:
     """Measure how well a model predicts a text."""
     from perfbisect_engine.perplexity import estimates
 
+    if not chunks:
+        raise click.UsageError("--chunks 0 leaves nothing to score. Give -1 for all.")
+    limit = None if chunks < 0 else chunks
     text, engine = _read_text(text_file), _load(options)
     tokens = engine.tokenizer.encode(text, special=False)
-    for number, estimate in enumerate(estimates(engine.context, tokens, engine.tokenizer.start, chunks), 1):
+    for number, estimate in enumerate(estimates(engine.context, tokens, engine.tokenizer.start, limit), 1):
         click.echo(f"[{number}]{estimate.perplexity:.4f},", nl=False)
     click.echo(f"\nFinal estimate: PPL = {estimate.perplexity:.4f} +/- {estimate.error:.5f}")
 
