@@ -10,7 +10,7 @@ from statistics import median
 
 _STALL = 0.15  # of log rate below the recent runs
 _RECENT = 7
-_PATIENCE, _MOST_RUNS = 30, 200  # runs that each stall of the suspect is worth, and the cap
+_PATIENCE, _MOST_RUNS = 40, 200  # runs that each stall of the suspect is worth, and the cap
 _CHANCE = 0.002  # small, because it is tested again after every stall
 
 
