@@ -21,6 +21,7 @@ from perfbisect.workflows.job import Job, open_job
 from perfbisect.workflows.lookback import LookBack
 from perfbisect.workflows.outcome import Bisection, Findings, Judged, from_json, to_json
 from perfbisect.workflows.progress import Progress, counted, duration
+from perfbisect.workflows.shortcuts import leaves_more
 from perfbisect.workflows.study import Study
 
 # These say where things are or when to stop. The rest, and what these point to, decide what is measured.
@@ -197,10 +198,9 @@ def _advice(job: Job, hunt: Hunt | None, findings: Findings, complete: bool) -> 
         )
     if any(len(culprit.commits) > 1 for culprit in findings.culprits):
         return "Skipped commits hide which one it is. --patch can mend them, and --fresh tries them again."
-    sign = -1 if job.settings.find == "slowdown" else 1
-    if any(sign * rest >= job.settings.min_effect for rest in findings.unexplained.values()):
+    if hunt and any(leaves_more(findings, metric, 0, hunt.inquiry.goal) for metric in findings.unexplained):
         return (
-            "The unexplained part lies in steps that each seem to be under --min-effect, or within the intervals."
+            "The unexplained part lies in steps that each seem to be under --min-effect."
             " A smaller --min-effect looks for such steps."
         )
     return None

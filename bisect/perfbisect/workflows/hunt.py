@@ -71,10 +71,9 @@ class Hunt:
         """Whether the ends differ, on the workload asked for, in a way that the shorter one did not show."""
         ends, again = (self._asked.subjects[0], self._asked.subjects[-1]), "Comparing the ends again"
         if not self._is_as_asked(short):
-            changes, found = compare(self._study, *ends, again).ends, self.findings()
-            parts = [each.changes for each in (*found.culprits, *found.slides, *found.offsets)]
+            found = replace(self.findings(), ends=compare(self._study, *ends, again).ends)
             for metric, rest in short.search.result().unexplained.items():
-                if metric in changes and shortcuts.leaves_more(metric, changes, parts, rest, self._goal):
+                if metric in found.ends and shortcuts.leaves_more(found, metric, rest, self._goal):
                     return True
         possible = shortcuts.possible(self._asked.search.result().ends, self._goal)
         others = [metric for metric in possible if metric not in short.search.pursued]

@@ -54,6 +54,11 @@ class Findings:
     unexplained: Mapping[str, float] = field(default_factory=dict)
     suspects: Sequence[Suspects] = ()
 
+    @property
+    def parts(self) -> list[Mapping[str, Change]]:
+        """The changes that add up towards `ends`."""
+        return [each.changes for each in (*self.culprits, *self.slides, *self.offsets)]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Bisection(Findings):

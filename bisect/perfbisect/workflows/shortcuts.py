@@ -11,6 +11,7 @@ from perfbisect.lab.prior import Prior, Weights
 from perfbisect.lab.profile import self_times
 from perfbisect.search import Change, Goal, Timing, unexplained
 from perfbisect.workflows.inquiry import Inquiry
+from perfbisect.workflows.outcome import Findings
 from perfbisect.workflows.study import Study
 
 _PROFILE_SECONDS = 1.2  # of each end's tests, so that loading the model does not dominate the profile
@@ -92,17 +93,12 @@ def agree(short: Mapping[str, Change], asked: Mapping[str, Change], goal: Goal) 
     )
 
 
-def leaves_more(
-    metric: str, ends: Mapping[str, Change], parts: Sequence[Mapping[str, Change]], rest: float, goal: Goal
-) -> bool:
-    """Whether `parts` leave more of the change between the ends unexplained than `rest`, by a margin that matters."""
-    left = math.log1p(unexplained(ends, [metric], parts)[metric]) - math.log1p(rest)
-    widths = (
-        math.log((1 + each[metric].interval[1]) / (1 + each[metric].interval[0]))
-        for each in (ends, *parts)
-        if metric in each
-    )
-    return goal.sign * left > goal.threshold + math.hypot(*widths) / _DEVIATIONS_WIDE
+def leaves_more(findings: Findings, metric: str, rest: float, goal: Goal) -> bool:
+    """Whether more of the change between the ends is unexplained than `rest`, beyond what the intervals allow."""
+    left = math.log1p(unexplained(findings.ends, [metric], findings.parts)[metric]) - math.log1p(rest)
+    intervals = (each[metric].interval for each in (findings.ends, *findings.parts) if metric in each)
+    slack = math.hypot(*(math.log((1 + high) / (1 + low)) for low, high in intervals)) / _DEVIATIONS_WIDE
+    return goal.sign * left > goal.threshold + slack
 
 
 def _resizable(study: Study) -> bool:
