@@ -1,8 +1,8 @@
 """What a search is looking for."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,11 @@ class Goal:
     def sign(self) -> int:
         """The sign of the sought change of rate."""
         return -1 if self.find == "slowdown" else 1
+
+    @property
+    def opposite(self) -> Self:
+        """The same, for changes in the other direction."""
+        return replace(self, find="speedup" if self.find == "slowdown" else "slowdown")
 
     @property
     def threshold(self) -> float:

@@ -21,7 +21,7 @@ from perfbisect.workflows.job import Job, open_job
 from perfbisect.workflows.lookback import LookBack
 from perfbisect.workflows.outcome import Bisection, Findings, Judged, from_json, to_json
 from perfbisect.workflows.progress import Progress, counted, duration
-from perfbisect.workflows.shortcuts import leaves_more
+from perfbisect.workflows.shortcuts import leaves_more, shown
 from perfbisect.workflows.study import Study
 
 # These say where things are or when to stop. The rest, and what these point to, decide what is measured.
@@ -114,8 +114,7 @@ def _search(job: Job, good: Commit | None, bad: Commit) -> Bisection:
             findings = hunt.findings()
             if not back or findings.outcome != "no-regression":
                 return _conclude(job, hunt, line, setup, complete=True)
-            worse = any(each.real and study.goal.sign * each.change < 0 for each in findings.ends.values())
-            back.saw("worse" if worse else "same")
+            back.saw("worse" if shown(findings.ends, study.goal.opposite) else "same")
     if hunt is None and stopped:
         raise stopped
     assert back

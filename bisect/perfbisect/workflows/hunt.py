@@ -57,9 +57,8 @@ class Hunt:
 
     def _check_offset(self, offset: Finding) -> None:
         """The search infers these from runs taken far apart, so each is reported only if fresh runs bear it out."""
-        other_way = replace(self._goal, find="speedup" if self._goal.find == "slowdown" else "slowdown")
-        if metrics := shortcuts.shown(offset.changes, other_way):
-            goal, workload = replace(other_way, metrics=tuple(metrics)), self._study.workload_for(metrics)
+        if metrics := shortcuts.shown(offset.changes, self._goal.opposite):
+            goal, workload = self._study.goal_for(metrics).opposite, self._study.workload_for(metrics)
             result = Inquiry(self._study, self._around(offset), workload, goal, "Checking a change the other way").run()
             if result.outcome == "found":
                 self._offsets[offset.commits] = replace(offset, changes=result.ends)
