@@ -28,7 +28,7 @@ def ask(file, *queries):
 def test_a_store_of_format_1_opens_whole():
     file = load_sample(1)
     [inquiries] = ask(file, "SELECT DISTINCT inquiry FROM observations")
-    with closing(Store(file)) as store:
+    with Store(file) as store:
         assert sum(len(store.observations(1, name)) for (name,) in inquiries) == 18
     assert "3 builds and 15 runs" in run("status").out
     shown = run("status", "1").out
@@ -43,7 +43,8 @@ def test_format_1_is_migrated_with_every_row_as_it_was(tmp_path):
     layout = "PRAGMA user_version", "SELECT name, sql FROM sqlite_master ORDER BY name"
     before = ask(old, *rows)
     for file in (old, new):
-        Store(file).close()
+        with Store(file):
+            pass
     assert ask(old, *rows) == before
     assert ask(old, *layout) == ask(new, *layout)
 
@@ -67,7 +68,7 @@ def test_a_store_of_a_later_format_is_refused():
 def test_many_can_open_a_new_store_at_once(tmp_path):
     def open_and_add(file):
         together.wait()
-        with closing(Store(file)) as store:
+        with Store(file) as store:
             return store.new_job("key", "repository", "a", "b").id
 
     together = threading.Barrier(6)

@@ -13,6 +13,7 @@ from perfbisect.lab.history import Repository, resolve
 from perfbisect.lab.home import Home
 from perfbisect.lab.kit import Kit
 from perfbisect.lab.lab import LocalLab, Subject
+from perfbisect.progress import Silent
 
 
 def test_the_history_is_mostly_documents():
@@ -32,7 +33,7 @@ def test_each_side_of_the_format_change_needs_its_own_converter_and_no_network(m
     repository = Repository(demo_project(home))
     chosen = settings.load({"n_prompt": 16, "n_gen": 2}, repository.work_tree / settings.FILE_NAME)
     old, broken, new = (resolve(repository, tag).sha for tag in ("b1920", "b1947", "b1979"))
-    lab = LocalLab(Kit.assemble(chosen, home, repository, [old, new], print), [old, new], threading.Event())
+    lab = LocalLab(Kit.assemble(chosen, home, repository, [old, new], Silent()), [old, new], threading.Event())
     assert "own converter" in lab.open()["conversion"]
     for sha in (old, new):
         assert lab.measure(Subject(sha), lab.workload, 60, ("pp", "tg")).rates["tg"] > 0

@@ -11,8 +11,8 @@ from perfbisect.cli.output import INCONCLUSIVE, REGRESSION, Output, measuring
 
 if TYPE_CHECKING:
     from perfbisect.lab.home import Home
+    from perfbisect.progress import Progress
     from perfbisect.settings import Settings
-    from perfbisect.workflows.progress import Progress
     from perfbisect.workflows.stored import Result
 
 fresh_option = click.option("--fresh", is_flag=True, help="Measure again instead of resuming. Builds are reused.")

@@ -99,10 +99,10 @@ def _night(book: "Logbook", site: "Site", output: Output, fail_on_regression: bo
 def _keep_up(
     book: "Logbook", site: "Site", output: Output, accept: tuple[str, ...], files: tuple[str, ...], into: str | None
 ) -> None:
+    from perfbisect.progress import counted
     from perfbisect.report.text import plain
     from perfbisect.workflows.nightly import ledger
     from perfbisect.workflows.nightly.imports import import_results
-    from perfbisect.workflows.progress import counted
 
     ledger.accept_listed(book.state, book.settings.nightly.accepted)
     accepted = [ledger.accept(book.state, name) for name in accept]

@@ -13,7 +13,7 @@ from perfbisect.errors import SettingsError
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from perfbisect.workflows.progress import Progress
+    from perfbisect.progress import Progress
 
 INCONCLUSIVE, REGRESSION = 3, 4
 

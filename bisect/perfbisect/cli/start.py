@@ -10,7 +10,7 @@ from perfbisect.cli.options import as_command, given_options, setting_options, s
 
 if TYPE_CHECKING:
     from perfbisect.lab.home import Home
-    from perfbisect.workflows.progress import Progress
+    from perfbisect.progress import Progress
     from perfbisect.workflows.stored import Result
 
 

@@ -4,7 +4,7 @@ import click
 
 
 @click.command()
-@click.argument("job", type=int, required=False)
+@click.argument("job", type=click.IntRange(0, 2**62), required=False)
 def status(job: int | None) -> None:
     """List the jobs, newest first, or show the result of number JOB."""
     from perfbisect.lab.home import Home

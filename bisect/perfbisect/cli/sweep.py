@@ -15,8 +15,8 @@ from perfbisect.errors import SettingsError
 
 if TYPE_CHECKING:
     from perfbisect.lab.home import Home
+    from perfbisect.progress import Progress
     from perfbisect.settings import Settings
-    from perfbisect.workflows.progress import Progress
     from perfbisect.workflows.triage.results import Swept
     from perfbisect.workflows.triage.sweep import Grid
 

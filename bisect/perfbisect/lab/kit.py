@@ -1,7 +1,7 @@
 """What the settings decide before any revision is built."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,6 +15,7 @@ from perfbisect.lab.hosts import machine
 from perfbisect.lab.hosts.machine import Machine
 from perfbisect.lab.models import Models
 from perfbisect.lab.surroundings import SEARCH_PATHS
+from perfbisect.progress import Progress
 from perfbisect.settings import Settings
 
 # These say where things are or when to stop. The rest, and what these point to, decide what is measured.
@@ -30,22 +31,23 @@ class Kit:
     """With --cluster, the group of workers that has it."""
     models: Models | None
     """None where the benchmark takes no model."""
+    progress: Progress
 
     @classmethod
     def assemble(
-        cls, settings: Settings, home: Home, repository: Repository, shas: Collection[str], say: Callable[[str], None]
+        cls, settings: Settings, home: Home, repository: Repository, shas: Collection[str], progress: Progress
     ) -> Self:
         """The build files of `shas` tell which environment variables matter."""
         if settings.cpus and not settings.cluster:
             machine.check_cpus(settings.cpus)
         checkouts = Checkouts(repository, home.shelf("repositories"), settings.patch)
         toolchain = (
-            only_group(settings.cluster, settings.group, say)
+            only_group(settings.cluster, settings.group, progress.step)
             if settings.cluster
             else Toolchain(settings, home, repository, shas)
         )
-        models = Models(settings, checkouts, home, say) if benchmarks_for(settings)[0].needs_model else None
-        return cls(settings, home, checkouts, toolchain, models)
+        models = Models(settings, checkouts, home, progress.step) if benchmarks_for(settings)[0].needs_model else None
+        return cls(settings, home, checkouts, toolchain, models, progress)
 
     @classmethod
     def assemble_each(
@@ -54,13 +56,13 @@ class Kit:
         home: Home,
         repository: Repository,
         shas: Collection[str],
-        say: Callable[[str], None],
+        progress: Progress,
     ) -> list[Self]:
         """Equal settings get one and the same kit."""
         kits: list[Self] = []
         for settings in each:
             equal = next((kit for kit in kits if kit.settings == settings), None)
-            kits.append(equal or cls.assemble(settings, home, repository, shas, say))
+            kits.append(equal or cls.assemble(settings, home, repository, shas, progress))
         return kits
 
     @property

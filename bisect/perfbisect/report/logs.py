@@ -6,12 +6,12 @@ from rich.console import Console
 from rich.text import Text
 
 from perfbisect.platforms import SHELL
+from perfbisect.progress import counted
 from perfbisect.readers import Context
 from perfbisect.report.text import plain
 from perfbisect.workflows.logs import Log, Rates, Test
 from perfbisect.workflows.logs_comparison import NOTABLE, Comparison, Pair, telling_apart, variant
 from perfbisect.workflows.logs_sides import Group, comes_first, pooled
-from perfbisect.workflows.progress import counted
 
 _MOST_ROWS = 40
 _MOST_GROUPS = 12

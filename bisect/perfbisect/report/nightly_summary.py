@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime
 
+from perfbisect.progress import counted
 from perfbisect.report.pages import render
 from perfbisect.report.text import plain
 from perfbisect.workflows.nightly.outcome import Report
 from perfbisect.workflows.nightly.records import Night, State
-from perfbisect.workflows.progress import counted
 
 _STATUSES = {
     "broken": "the head cannot be measured",

@@ -7,9 +7,9 @@ from rich.console import Console
 from rich.filesize import decimal
 from rich.text import Text
 
+from perfbisect.progress import counted, duration
 from perfbisect.report.text import plain
 from perfbisect.workflows.doctor import Check
-from perfbisect.workflows.progress import counted, duration
 from perfbisect.workflows.upkeep import JobSummary
 
 _LEVEL_STYLES = {"ok": "green", "note": "yellow", "missing": "red"}

@@ -7,8 +7,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from perfbisect.progress import counted, duration
 from perfbisect.report.text import interval, plain, tone_of, word_for
-from perfbisect.workflows.progress import counted, duration
 
 _MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])|^[#=]|^[-+](?= )")
 

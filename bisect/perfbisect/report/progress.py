@@ -9,8 +9,8 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
+from perfbisect.progress import Progress, counted, duration
 from perfbisect.report.text import plain
-from perfbisect.workflows.progress import Progress, counted, duration
 
 _TICK = 1  # seconds between redraws
 _UNDISTURBED = 10  # seconds; a redraw takes a core for about a millisecond, which only a short run would notice

@@ -3,10 +3,12 @@
 import json
 import sqlite3
 import time
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from importlib.resources import files
+from itertools import starmap
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from filelock import FileLock
 
@@ -46,7 +48,10 @@ class Skip:
 
 
 class Store:
+    """Use it in a `with`, which closes it and turns SQLite's failures into messages."""
+
     def __init__(self, file: Path) -> None:
+        self._file = file
         file.parent.mkdir(parents=True, exist_ok=True)
         try:
             self._db = sqlite3.connect(file, timeout=60, isolation_level=None)
@@ -61,19 +66,44 @@ class Store:
                 schema = files(__package__).joinpath("schema.sql").read_text()
                 self._db.executescript(f"BEGIN IMMEDIATE; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
         except sqlite3.DatabaseError as error:
-            raise UserError(f"Cannot open {file}: {error}. Move it away, or set PERFBISECT_HOME.") from None
+            raise self._explained(error) from None
         self.nightly = NightlyTables(self._db)
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
         self._db.close()
+        if isinstance(error, sqlite3.DatabaseError):
+            raise self._explained(error) from None
+
+    def _explained(self, error: sqlite3.DatabaseError) -> UserError:
+        if isinstance(error, sqlite3.OperationalError):
+            remedy = "Check that its disk has room and that you may write there. The same command then resumes."
+        else:
+            remedy = "Move it away, or set PERFBISECT_HOME to another folder."
+        return UserError(f"Cannot use {self._file}: {error}. {remedy}")
 
     def jobs(self) -> list[JobRow]:
-        """Newest first."""
-        return [JobRow(*row) for row in self._db.execute("SELECT * FROM jobs ORDER BY id DESC")]
+        """Newest first. Results can be large, so here each is only empty or None."""
+        columns = "id, key, repository, good, bad, started, seconds, progress, IIF(typeof(result) = 'null', NULL, '')"
+        return [JobRow(*row) for row in self._db.execute(f"SELECT {columns} FROM jobs ORDER BY id DESC")]
+
+    def job(self, number: int | None) -> JobRow | None:
+        """Without a number, the latest that has a result."""
+        return next(self._jobs("result IS NOT NULL") if number is None else self._jobs("id = ?", number), None)
 
     def latest_job(self, key: str) -> JobRow | None:
-        row = self._db.execute("SELECT * FROM jobs WHERE key = ? ORDER BY id DESC LIMIT 1", (key,)).fetchone()
-        return JobRow(*row) if row else None
+        return next(self._jobs("key = ?", key), None)
+
+    def results(self, repository: str, commands: Collection[str]) -> Iterator[JobRow]:
+        """Newest first. A result of format 1 has no request, and is a bisection's."""
+        command = "COALESCE(json_extract(result, '$.request.command'), 'start')"
+        wanted = f"repository = ? AND result IS NOT NULL AND {command} IN (SELECT value FROM json_each(?))"
+        return self._jobs(wanted, _text(repository), json.dumps(list(commands)))
+
+    def _jobs(self, condition: str, *values: object) -> Iterator[JobRow]:
+        return starmap(JobRow, self._db.execute(f"SELECT * FROM jobs WHERE {condition} ORDER BY id DESC", values))
 
     def new_job(self, key: str, repository: str, good: str | None, bad: str) -> JobRow:
         insert = "INSERT INTO jobs (key, repository, good, bad, started) VALUES (?, ?, ?, ?, ?)"
@@ -139,10 +169,8 @@ class Store:
 
     def runs(self, job: int) -> list[tuple[str, int, str, float, dict[str, float]]]:
         """The inquiry, position, sha, start and rates of each finished run, in order."""
-        query = (
-            "SELECT inquiry, position, sha, started,"
-            " rates FROM observations WHERE job = ? AND kind = 'timed' ORDER BY id"
-        )
+        columns = "inquiry, position, sha, started, rates"
+        query = f"SELECT {columns} FROM observations WHERE job = ? AND kind = 'timed' ORDER BY id"
         return [(*row[:4], json.loads(row[4])) for row in self._db.execute(query, (job,))]
 
 

@@ -9,6 +9,7 @@ from perfbisect.lab.home import Home
 from perfbisect.lab.hosts.process import Cancelled
 from perfbisect.lab.kit import Kit
 from perfbisect.lab.lab import EndFailed
+from perfbisect.progress import Progress, counted
 from perfbisect.search import Verdict, evenly
 from perfbisect.settings import Settings
 from perfbisect.workflows import failures
@@ -16,7 +17,6 @@ from perfbisect.workflows.hunt import Hunt
 from perfbisect.workflows.job import Job, find_commit, open_job
 from perfbisect.workflows.lookback import LookBack
 from perfbisect.workflows.outcome import Bisection, Findings, Judged
-from perfbisect.workflows.progress import Progress, counted
 from perfbisect.workflows.record import circumstances, conclude, out_of_budget
 from perfbisect.workflows.request import Request
 from perfbisect.workflows.shortcuts import leaves_more, shown
@@ -27,8 +27,8 @@ def bisect(settings: Settings, home: Home, progress: Progress, fresh: bool = Fal
     progress.step("Reading the history")
     repository = Repository.open(settings.repo, home.shelf("repositories"))
     good, bad = _ends(repository, settings, progress)
-    kit = Kit.assemble(settings, home, repository, [end.sha for end in (good, bad) if end], progress.step)
-    with open_job(key_of(good and good.sha, bad.sha, *kit.traits), kit, progress, fresh) as job:
+    kit = Kit.assemble(settings, home, repository, [end.sha for end in (good, bad) if end], progress)
+    with open_job(key_of(good and good.sha, bad.sha, *kit.traits), kit, fresh) as job:
         return conclude(job, Bisection, lambda: _search(job, good, bad))
 
 

@@ -13,8 +13,8 @@ from perfbisect.lab.cluster.lab import ClusterLab
 from perfbisect.lab.cluster.station import Errand
 from perfbisect.lab.hosts.process import Cancelled
 from perfbisect.lab.lab import TooSlow
+from perfbisect.progress import counted
 from perfbisect.search import Block, Build, Planner, Roster, Task, TimedOut
-from perfbisect.workflows.progress import counted
 from perfbisect.workflows.runner import Runner
 
 Record = Callable[[], None]

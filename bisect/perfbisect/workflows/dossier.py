@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -67,7 +66,7 @@ def gather(home: Home, job: int | None) -> Dossier:
     results = sorted(
         _related(stored.result_of(row), home, row.repository), key=lambda r: _ORDER.index(r.request.command)
     )
-    with closing(Store(home.store)) as store:
+    with Store(home.store) as store:
         parts = [Part(result, list(_runs(store, result.job))) for result in results]
     return anonymous(Dossier(FORMAT_VERSION, version("perfbisect"), parts), row.repository)
 

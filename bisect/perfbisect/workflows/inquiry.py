@@ -11,9 +11,9 @@ from perfbisect.lab.benchmarks import Workload
 from perfbisect.lab.cache import key_of
 from perfbisect.lab.hosts.process import Cancelled
 from perfbisect.lab.lab import Subject
+from perfbisect.progress import counted
 from perfbisect.search import Build, Built, Finding, Goal, Result, Run, Search, TimedOut, Timing
 from perfbisect.workflows.crew import Crew
-from perfbisect.workflows.progress import counted
 from perfbisect.workflows.runner import Runner, Side
 from perfbisect.workflows.study import Study
 

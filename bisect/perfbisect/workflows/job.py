@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from weakref import WeakSet
 
@@ -15,13 +15,12 @@ from perfbisect.lab.history import Commit, Repository, resolve
 from perfbisect.lab.home import Home
 from perfbisect.lab.hosts.process import adopt_children
 from perfbisect.lab.kit import Kit
+from perfbisect.progress import Progress
 from perfbisect.store import JobRow, Store
-from perfbisect.workflows.progress import Progress
 
 
 @dataclass(frozen=True)
 class Job(Kit):
-    progress: Progress
     store: Store
     row: JobRow
     stop: threading.Event
@@ -85,9 +84,7 @@ def is_running(home: Home, key: str) -> bool:
 
 
 @contextmanager
-def open_job(
-    key: str, kit: Kit, progress: Progress, fresh: bool = False, names: tuple[str | None, str] | None = None
-) -> Iterator[Job]:
+def open_job(key: str, kit: Kit, fresh: bool = False, names: tuple[str | None, str] | None = None) -> Iterator[Job]:
     """The latest job with this key, or a new one. Each invocation has the whole budget.
 
     `names` stand for it in the list of jobs, instead of --good and --bad.
@@ -100,11 +97,11 @@ def open_job(
         lock = job_lock(home, key).acquire()
     except Timeout:
         raise UserError("This job is already running. `perfbisect status` shows how far it is.") from None
-    with lock, closing(Store(home.store)) as store:
+    with lock, Store(home.store) as store:
         adopt_children(key_of(home.data, key))
         row = None if fresh else store.latest_job(key)
         row = row or store.new_job(key, kit.checkouts.repository.name, *names or (settings.good, settings.bad))
-        job = Job(**vars(kit), progress=progress, store=store, row=row, stop=stop)
+        job = Job(**vars(kit), store=store, row=row, stop=stop)
         timer.start()
         try:
             yield job

@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import closing
 from dataclasses import dataclass, replace
 
 from perfbisect.errors import SettingsError, UserError
@@ -12,12 +11,12 @@ from perfbisect.lab.cache import key_of
 from perfbisect.lab.cluster.connection import ClusterError
 from perfbisect.lab.cluster.groups import Group, groups_at, labels, matching
 from perfbisect.lab.home import Home
+from perfbisect.progress import Progress, counted
 from perfbisect.search import Outcome, Standing
 from perfbisect.settings import Settings
 from perfbisect.store import Store
 from perfbisect.workflows.hunt import describe
 from perfbisect.workflows.job import stop_all
-from perfbisect.workflows.progress import Progress, counted
 from perfbisect.workflows.record import OnHardware, R, to_json
 from perfbisect.workflows.triage.compare import compare
 from perfbisect.workflows.triage.results import Compared
@@ -162,7 +161,7 @@ def _with_matrix(result: R, chosen: Group, rows: list[OnHardware], home: Home) -
             for row in rows
         ]
     result = replace(result, hardware=rows)
-    with closing(Store(home.store)) as store:  # the job keeps its own outcome, which is that of its group
+    with Store(home.store) as store:  # the job keeps its own outcome, which is that of its group
         store.update_job(result.job, result.seconds, result.brief, to_json(result))
     others = [row.group for row in rows if row.outcome != "no-regression" and row.group != chosen.key]
     if result.outcome == "no-regression" and others:

@@ -9,9 +9,9 @@ from pydantic import TypeAdapter
 
 from perfbisect.lab import spoilers
 from perfbisect.lab.hosts import machine
+from perfbisect.progress import counted, duration
 from perfbisect.search import Change, Outcome
 from perfbisect.workflows.job import Job
-from perfbisect.workflows.progress import counted, duration
 from perfbisect.workflows.request import Request
 
 

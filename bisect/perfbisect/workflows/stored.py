@@ -1,9 +1,8 @@
 """The results in the store, of whichever command."""
 
-import re
 from collections.abc import Collection, Iterator
-from contextlib import closing
 from dataclasses import replace
+from itertools import islice
 from typing import Annotated, Any
 
 from pydantic import Discriminator, Tag, TypeAdapter
@@ -13,10 +12,8 @@ from perfbisect.lab.home import Home
 from perfbisect.store import JobRow, Store
 from perfbisect.workflows.outcome import Bisection
 from perfbisect.workflows.triage.results import Compared, Explained, Swept
-from perfbisect.workflows.upkeep import list_jobs
 
 _SEARCHED = 30  # of the latest results; older ones are rarely about the same thing, and a large one is slow to read
-_REQUEST = re.compile(r'"request": *\{\s*"command": *"(\w+)"')
 
 
 def _command(result: Any) -> object:
@@ -42,28 +39,24 @@ def result_of(row: JobRow) -> Result:
 
 def finished_row(home: Home, job: int | None) -> JobRow:
     """Job number `job`, or else the latest one that has a result."""
-    summaries = [each for each in list_jobs(home) if each.row.id == job or (job is None and each.row.result)]
-    if not summaries:
+    row = None
+    if home.store.exists():
+        with Store(home.store) as store:
+            row = store.job(job)
+    if row is None:
         raise UserError(
             f"There is no job {job}. `perfbisect status` lists the jobs."
             if job is not None
             else "No job has a result yet. Run `perfbisect start`, `compare`, `sweep` or `explain` first."
         )
-    if summaries[0].row.result is None:
-        raise UserError(f"Job {job} has no result to show ({summaries[0].state}).")
-    return summaries[0].row
+    if row.result is None:
+        raise UserError(f"Job {job} has no result to show. `perfbisect status` says how far it got.")
+    return row
 
 
 def latest(home: Home, repository: str, commands: Collection[str]) -> Iterator[Result]:
     """Newest first."""
     if home.store.exists():
-        with closing(Store(home.store)) as store:
-            rows = [row for row in store.jobs() if row.repository == repository and _command_of(row) in commands]
-        yield from map(result_of, rows[:_SEARCHED])
-
-
-def _command_of(row: JobRow) -> str | None:
-    """Without parsing the result, which takes seconds for a long history."""
-    if not row.result:
-        return None
-    return found[1] if (found := _REQUEST.search(row.result)) else "start"
+        with Store(home.store) as store:
+            rows = list(islice(store.results(repository, commands), _SEARCHED))
+        yield from map(result_of, rows)

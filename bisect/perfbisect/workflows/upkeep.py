@@ -1,6 +1,5 @@
 """Looking at the stored jobs, and tidying up."""
 
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +20,7 @@ class JobSummary:
 def list_jobs(home: Home) -> list[JobSummary]:
     if not home.store.exists():
         return []
-    with closing(Store(home.store)) as store:
+    with Store(home.store) as store:
         rows = store.jobs()
         latest = {row.key: row.id for row in reversed(rows)}
         running = {row.id for row in rows if latest[row.key] == row.id and is_running(home, row.key)}
@@ -31,7 +30,7 @@ def list_jobs(home: Home) -> list[JobSummary]:
 def _state(row: JobRow, running: bool) -> str:
     if running:
         return f"running: {row.progress or 'starting'}"
-    if row.result or row.progress.startswith(("failed", "finished")):
+    if row.result is not None or row.progress.startswith(("failed", "finished")):
         return row.progress
     return f"interrupted: {row.progress or 'before the first run'}"
 

@@ -21,6 +21,7 @@ from perfbisect.lab.hosts.turns import turn
 from perfbisect.lab.kit import Kit
 from perfbisect.lab.lab import Choices, EndFailed, LocalLab, Measured, Ready, Subject
 from perfbisect.lab.models import ModelFile
+from perfbisect.progress import Silent
 from perfbisect.settings import Settings
 
 _LOG_TAIL = 1 << 20  # bytes of a failure's log that travel with it
@@ -99,7 +100,7 @@ def _lab(order: Order) -> LocalLab:
     files: dict[str, Any] = {name: parcel(key) / path for name, (key, path) in order.files.items()}
     files |= {"model": str(files["model"])} if "model" in files else {}
     settings = order.settings.model_copy(update={**files, "cluster": None})
-    kit = Kit.assemble(settings, Home.locate(), depot(order), order.ends, lambda _: None)
+    kit = Kit.assemble(settings, Home.locate(), depot(order), order.ends, Silent())
     return LocalLab(kit, order.ends, UNWANTED)
 
 

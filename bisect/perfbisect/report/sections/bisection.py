@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from perfbisect.progress import counted
 from perfbisect.report.document import Block, Cards, Heading, Line, Picture, Table, Tone, Toned, say
 from perfbisect.report.sections.common import CAUSES, commit_line, effect, later, runs_picture
 from perfbisect.search import Goal
 from perfbisect.workflows.dossier import TimedRun
 from perfbisect.workflows.outcome import Bisection, Culprit, Judged
-from perfbisect.workflows.progress import counted
 from perfbisect.workflows.shortcuts import leaves_more
 
 TONES: dict[str, Tone] = {"good": "good", "bad": "bad", "skip": "skip", "unknown": "muted"}

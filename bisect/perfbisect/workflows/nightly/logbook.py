@@ -1,7 +1,7 @@
 """The stored record of a branch on one machine, open to one process at a time."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 from filelock import Timeout
 from pydantic import TypeAdapter
@@ -82,7 +82,7 @@ def open_logbook(settings: Settings, home: Home) -> Iterator[Logbook]:
         lock = job_lock(home, _key(first)).acquire(timeout=_PROBE)
     except Timeout:
         raise Busy(f"Another nightly run of {branch} is still going, so this one did nothing.") from None
-    with lock, closing(Store(home.store)) as store:
+    with lock, Store(home.store) as store:
         yield Logbook(settings, home, repository, store, first)
 
 

@@ -13,6 +13,7 @@ from perfbisect.lab.history import fetching
 from perfbisect.lab.hosts.process import Cancelled
 from perfbisect.lab.kit import Kit
 from perfbisect.lab.pruning import prune
+from perfbisect.progress import Progress, counted
 from perfbisect.settings import workloads
 from perfbisect.workflows.job import Job, open_job
 from perfbisect.workflows.nightly import ledger, references, yardsticks
@@ -22,7 +23,6 @@ from perfbisect.workflows.nightly.logbook import Logbook
 from perfbisect.workflows.nightly.measuring import Measuring, measure
 from perfbisect.workflows.nightly.outcome import Tally
 from perfbisect.workflows.nightly.records import News, Night
-from perfbisect.workflows.progress import Progress, counted
 
 _BROKEN_NIGHTS = 3  # in a row before it is news; most breaks are mended within a day
 _LONG_GAP = 3  # days; a weekend off is not worth a notice
@@ -38,7 +38,7 @@ def run_night(book: Logbook, progress: Progress) -> tuple[Night, Tally]:
     tally = Tally.of_new_commits(book.repository, [state.tracks[name].references.last for name in named], head)
     kits = {
         name: Kit.assemble(
-            own, book.home, book.repository, [*state.tracks[name].references.against(head), head], progress.step
+            own, book.home, book.repository, [*state.tracks[name].references.against(head), head], progress
         )
         for name, own in named.items()
     }
@@ -46,7 +46,7 @@ def run_night(book: Logbook, progress: Progress) -> tuple[Night, Tally]:
     key = key_of(book.key, night.number, head, date.today(), [kit.traits for kit in kits.values()])
     due = [name for name, kit in kits.items() if _is_due(book, name, kit, head)]
     if due or state.pending:
-        with open_job(key, next(iter(kits.values())), progress, names=("nightly", f"{state.branch} {head[:9]}")) as job:
+        with open_job(key, next(iter(kits.values())), names=("nightly", f"{state.branch} {head[:9]}")) as job:
             night.job = job.row.id
             job.note(f"night {night.number}")
             jobs = {name: job.using(kit) for name, kit in kits.items()}

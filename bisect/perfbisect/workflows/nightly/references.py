@@ -7,11 +7,11 @@ from functools import cached_property
 from perfbisect.errors import UserError
 from perfbisect.lab.history import Commit, Repository, resolve
 from perfbisect.lab.history.fetching import common_ancestor, patch_ids
+from perfbisect.progress import Progress
 from perfbisect.search.nightly import References
 from perfbisect.workflows.nightly import ledger
 from perfbisect.workflows.nightly.logbook import Logbook
 from perfbisect.workflows.nightly.records import Entry, Fix, News, Night, State, Track
-from perfbisect.workflows.progress import Progress
 
 
 def known(state: State) -> set[str]:

@@ -7,8 +7,8 @@ from perfbisect.lab.builders import Build
 from perfbisect.lab.footprint import Footprint, footprint
 from perfbisect.lab.lab import Subject
 from perfbisect.lab.models import ModelFile
+from perfbisect.progress import counted, listed
 from perfbisect.readers import differences as context_differences
-from perfbisect.workflows.progress import counted, listed
 from perfbisect.workflows.study import Study
 from perfbisect.workflows.triage.results import Difference
 

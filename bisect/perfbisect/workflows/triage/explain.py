@@ -10,6 +10,7 @@ from perfbisect.lab.home import Home
 from perfbisect.lab.hosts.process import Cancelled
 from perfbisect.lab.kit import Kit
 from perfbisect.lab.profile import Perf, PySpy
+from perfbisect.progress import Progress
 from perfbisect.settings import Settings
 from perfbisect.workflows import stored
 from perfbisect.workflows.crosstest import cross_test
@@ -17,7 +18,6 @@ from perfbisect.workflows.duel import Duel, Match
 from perfbisect.workflows.hunt import describe
 from perfbisect.workflows.job import Job, find_commit, open_job
 from perfbisect.workflows.outcome import Bisection, Judged
-from perfbisect.workflows.progress import Progress
 from perfbisect.workflows.record import circumstances, conclude, out_of_budget
 from perfbisect.workflows.request import Request
 from perfbisect.workflows.runner import Side
@@ -38,12 +38,12 @@ def explain(name: str, settings: Settings, home: Home, progress: Progress, fresh
     parent = repository.commit(commit.parents[0])
     good, bad = _ends(repository, commit, settings, home, progress)
     commits = parent, commit, good or parent, bad
-    kit = Kit.assemble(settings, home, repository, [each.sha for each in commits], progress.step)
+    kit = Kit.assemble(settings, home, repository, [each.sha for each in commits], progress)
     # Installing a profiler makes it another job, so that the same command then has a profile.
     key = key_of("explain", [each.sha for each in commits], kit.traits, Perf().path, PySpy().path)
     ends = {"good": [good.lasting_name] if good else [], "bad": [bad.lasting_name]}
     request = Request.of("explain", settings, commit.lasting_name, **ends)
-    with open_job(key, kit, progress, fresh, (f"{name}^", name)) as job:
+    with open_job(key, kit, fresh, (f"{name}^", name)) as job:
         return conclude(job, Explained, lambda: _explain(job, request, *commits))
 
 

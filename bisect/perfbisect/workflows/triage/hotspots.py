@@ -11,8 +11,8 @@ from perfbisect.lab.commands import programs_of
 from perfbisect.lab.history import Hunk, hunks
 from perfbisect.lab.lab import Subject
 from perfbisect.lab.profile import Perf, Profiler, PySpy, Stack, self_times
+from perfbisect.progress import counted
 from perfbisect.workflows import shortcuts
-from perfbisect.workflows.progress import counted
 from perfbisect.workflows.study import Study
 from perfbisect.workflows.triage.excerpts import excerpts
 from perfbisect.workflows.triage.results import Function, Trace

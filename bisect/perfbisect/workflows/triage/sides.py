@@ -12,10 +12,10 @@ from perfbisect.lab.history import Amendments, Commit, Repository
 from perfbisect.lab.home import Home
 from perfbisect.lab.kit import Kit
 from perfbisect.lab.lab import EndFailed
+from perfbisect.progress import Progress, listed
 from perfbisect.settings import Settings, option
 from perfbisect.workflows import failures
 from perfbisect.workflows.job import find_commit
-from perfbisect.workflows.progress import Progress, listed
 
 WORKING_TREE = "."
 

@@ -12,6 +12,7 @@ from perfbisect.lab.hosts import machine
 from perfbisect.lab.hosts.process import Cancelled
 from perfbisect.lab.kit import Kit
 from perfbisect.lab.lab import EndFailed
+from perfbisect.progress import Progress
 from perfbisect.search import Verdict
 from perfbisect.settings import Settings
 from perfbisect.workflows import failures
@@ -19,7 +20,6 @@ from perfbisect.workflows.duel import Duel, Match, overall, settle, shared
 from perfbisect.workflows.hunt import describe as describe_changes
 from perfbisect.workflows.job import Job, find_commit, open_job
 from perfbisect.workflows.outcome import Judged
-from perfbisect.workflows.progress import Progress
 from perfbisect.workflows.record import circumstances, conclude, out_of_budget
 from perfbisect.workflows.request import Options, Request, without_secrets
 from perfbisect.workflows.runner import Side
@@ -63,11 +63,11 @@ def sweep(grid: Grid, settings: Settings, home: Home, progress: Progress, fresh:
         ends.insert(0, find_commit(repository, settings.good, progress, "--good", bad.sha))
         names = {"good": [ends[0].lasting_name], **names}
     shas = [end.sha for end in ends]
-    kits = Kit.assemble_each([each for _, each in grid.cells], home, repository, shas, progress.step)
+    kits = Kit.assemble_each([each for _, each in grid.cells], home, repository, shas, progress)
     check_obeyed(kits)
     request = Request.of("sweep", settings, **names, **grid.axes)
     key = key_of("sweep", shas, [kit.traits for kit in kits], settings.threads)
-    with open_job(key, kits[0], progress, fresh, (settings.good, settings.bad)) as job:
+    with open_job(key, kits[0], fresh, (settings.good, settings.bad)) as job:
         return conclude(job, Swept, _Sweep(job, ends, grid, kits, settings, request).run)
 
 

@@ -1,4 +1,4 @@
-"""How a workflow tells what it is doing."""
+"""How work tells what it is doing."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -11,6 +11,12 @@ class Progress(Protocol):
     def event(self, text: str) -> None:
         """Something learnt, worth a line that stays."""
 
+    def outlook(self, suspects: int, seconds_left: float | None) -> None: ...
+
+
+class Silent:
+    def step(self, text: str, timing: bool = False) -> None: ...
+    def event(self, text: str) -> None: ...
     def outlook(self, suspects: int, seconds_left: float | None) -> None: ...
 
 
