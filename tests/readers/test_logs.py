@@ -172,6 +172,24 @@ def test_records_wrapped_at_any_space(name: str, width: int) -> None:
     assert read("\n".join(f"> {part}" for each in parts for part in each)) == read(TEXTS[name])
 
 
+@pytest.mark.parametrize("prefix", ["", "> "])
+def test_csv_wrapped_at_any_column(prefix: str) -> None:
+    text = TEXTS["bench-thread-sweep.csv"]
+    header, *rows = text.splitlines()
+
+    def rates(lines: list[str]) -> list[tuple[object, ...]]:
+        return [(each.metric, each.rate, each.threads) for each in read("".join(f"{prefix}{x}\n" for x in lines))]
+
+    def cut(line: str, width: int) -> list[str]:
+        return [line[start : start + width].rstrip() for start in range(0, len(line), width)]
+
+    expected = rates([header, *rows])
+    for width in range(20, len(header)):
+        assert rates([*cut(header, width), *rows]) == expected, width
+        assert rates([part for line in (header, *rows) for part in cut(line, width)] * 2) == expected * 2, width
+        assert rates([part for line in (header, *rows) for part in textwrap.wrap(line, width)]) == expected, width
+
+
 def test_json_wrapped_by_a_terminal_at_any_column() -> None:
     line = '{"model_type": "llama", "n_prompt": 0, "n_gen": 128, "avg_ts": 134.451, "stddev_ts": 0.5}'
     for column in range(line.index(":") + 1, len(line)):

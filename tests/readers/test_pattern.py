@@ -42,6 +42,7 @@ def test_the_pattern_sees_separators_prefixes_and_several_lines(regex: str, text
         ("(", "not a regular expression"),
         (r"(?<tg>\d+)", r"\(\?P<name>"),
         (r"\d+", "0 groups"),
+        (r"(a{99999999})", "999 at most"),
         (r"(\d)(\d)", "2 groups"),
     ],
 )
@@ -67,6 +68,12 @@ def test_bad_pattern(regex: str, message: str) -> None:
 def test_unreadable(regex: str, text: str, cause: str) -> None:
     with pytest.raises(Unreadable, match=cause):
         Pattern(regex).read(text)
+
+
+def test_a_search_without_end_is_given_up(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr("perfbisect.readers.pattern._PATIENCE", 0.05)
+    with pytest.raises(Unreadable, match="still searching"):
+        Pattern(r"(?:a|aa)+(\d)").read("a" * 200)
 
 
 @settings(derandomize=True, deadline=None)

@@ -3,18 +3,23 @@
 import math
 import re
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from perfbisect.readers.measurement import Measurement, Unreadable, is_rate, per_second
 from perfbisect.readers.numbers import NUMBER, SECONDS, number
 from perfbisect.readers.text import split_lines, visible
 
+if TYPE_CHECKING:
+    from regex import Match
+
 _LONGEST_NUMBER = 40
+_PATIENCE = 20  # seconds
 _NUMBER_HEAD = re.compile(r"(?:\d[\d.,]*(?:[.,]|[eE][-+]?))?\Z")
 _TIME_UNIT = re.compile(r" *(?:[mnuµμ]?s|(?:milli|micro|nano)?sec(?:ond)?s?)\b(?![-^⁻])")
 _NUMBER_TAIL = re.compile(r"(?:[.,]\d+)*(?:[eE][-+]?\d+)?")
 
 
-def _widened(match: re.Match[str], index: int) -> str:
+def _widened(match: "Match[str]", index: int) -> str:
     """A group's text, with any part of the same number that lies outside the match."""
     start, end = match.span(index)
     head = start == match.start() and _NUMBER_HEAD.search(match.string, max(0, start - _LONGEST_NUMBER), start)
@@ -33,7 +38,7 @@ class _Group:
         metric, _, suffix = name.rpartition("_")
         return cls(index, metric, SECONDS[suffix]) if metric and suffix in SECONDS else cls(index, name)
 
-    def rate(self, match: re.Match[str]) -> float:
+    def rate(self, match: "Match[str]") -> float:
         text = match[self.index]
         if (whole := _widened(match, self.index)) != text and not math.isnan(number(whole)):
             raise Unreadable(
@@ -56,17 +61,22 @@ class Pattern:
 
     metrics: tuple[str, ...]
 
-    def __init__(self, regex: str) -> None:
+    def __init__(self, text: str) -> None:
+        import regex  # it is slow to import, and `read` has no use for it
+
         try:
-            self._regex = re.compile(regex, re.MULTILINE)
-        except (re.error, OverflowError) as error:
-            hint = "; a named group is written (?P<name>...)" if re.search(r"\(\?<\w", regex) else ""
-            raise ValueError(f"the pattern '{regex}' is not a regular expression: {error}{hint}") from None
+            re.compile(text)  # it is the syntax that is documented
+            if re.search(r"\{0*+\d{4}", text):  # `regex` writes out each repeat
+                raise OverflowError("a repeat may count to 999 at most")
+            self._regex = regex.compile(text, regex.MULTILINE)  # unlike `re`, it can give up a search
+        except (re.error, regex.error, OverflowError, RecursionError) as error:
+            hint = "; a named group is written (?P<name>...)" if re.search(r"\(\?<\w", text) else ""
+            raise ValueError(f"the pattern '{text}' is not a regular expression: {error}{hint}") from None
         self._groups = [_Group.named(name, index) for name, index in self._regex.groupindex.items()]
         if not self._groups:
             if self._regex.groups != 1:
                 raise ValueError(
-                    f"the pattern '{regex}' has {self._regex.groups} groups; it needs exactly one around the "
+                    f"the pattern '{text}' has {self._regex.groups} groups; it needs exactly one around the "
                     r"number, or a name for each metric, as in (?P<tg>[\d.]+)"
                 )
             self._groups = [_Group(1, "rate")]
@@ -74,7 +84,14 @@ class Pattern:
 
     def read(self, text: str) -> list[Measurement]:
         """A measurement for each group of each match, in order of appearance."""
-        matches = self._regex.finditer("".join(f"{visible(line)}\n" for line in split_lines(text)))
+        text = "".join(f"{visible(line)}\n" for line in split_lines(text))
+        try:
+            matches = list(self._regex.finditer(text, timeout=_PATIENCE))
+        except TimeoutError:
+            raise Unreadable(
+                f"the pattern '{self._regex.pattern}' is still searching after {_PATIENCE} s; "
+                "begin it with a fixed word, and put no repeat inside another"
+            ) from None
         rates = [(group.metric, group.rate(match)) for match in matches for group in self._groups if match[group.index]]
         if not rates:
             raise Unreadable(f"the pattern '{self._regex.pattern}' matches nothing")

@@ -11,15 +11,19 @@ from perfbisect.readers.syntax import Record
 from perfbisect.readers.syntax.json_objects import JsonObjects
 from perfbisect.readers.syntax.sql import Inserts
 from perfbisect.readers.syntax.tables import Tables
+from perfbisect.readers.syntax.wrapped_csv import WrappedCsv
 from perfbisect.readers.text import decode_chunks, mend
 
 _COLUMNS = [column for kind in FORMATS for column in kind.columns]
 _FIELDS = [field for kind in FORMATS for field in kind.fields]
+_FIRST_COLUMNS = [column for kind in FORMATS for column in kind.first_columns]
 _CUES = Cues(
     {kind: kind.cues for kind in FORMATS}
     | {Tables: _COLUMNS, JsonObjects: [*JsonObjects.cues, *_FIELDS], Inserts: Inserts.cues, Runs: Runs.cues}
+    | {WrappedCsv: [f"{column}," for column in _FIRST_COLUMNS]}
 )
 _NOBODY: frozenset[object] = frozenset()
+_TABLES: frozenset[object] = frozenset([Tables])
 
 
 def read(text: str) -> list[Measurement]:
@@ -48,6 +52,7 @@ class _Scanner:
         self._objects = JsonObjects()
         self._inserts = Inserts(_FIELDS)
         self._tables = Tables(_COLUMNS)
+        self._wrapped = WrappedCsv(_FIRST_COLUMNS)
         self._diagnosis = Diagnosis()
         self._waiting = False  # a table, object or timing may go on in a line without a cue
 
@@ -56,7 +61,7 @@ class _Scanner:
         for block in blocks(chunks):
             for start, end, readers in self._lines(block):
                 try:
-                    yield from self._feed(mend(block[start:end]), readers)
+                    yield from self._feed_piece(mend(block[start:end]), readers)
                 except Unreadable as error:
                     position = lines_before + block.count("\n", 0, start) + 1
                     raise Unreadable(f"line {position}: {error}") from None
@@ -74,6 +79,14 @@ class _Scanner:
             if end in cued or (self._waiting and start < end):
                 yield block.rfind("\n", 0, end) + 1, end, cued.get(end, _NOBODY)
             start = end + 1
+
+    def _feed_piece(self, piece: str, readers: frozenset[object]) -> list[Measurement]:
+        if not (self._wrapped.waiting or WrappedCsv in readers):
+            return self._feed(piece, readers)
+        lines = self._wrapped.feed(piece)
+        found = [each for line in lines for each in self._feed(line, readers if line is piece else _TABLES)]
+        self._waiting |= self._wrapped.waiting
+        return found
 
     def _feed(self, line: str, readers: frozenset[object]) -> list[Measurement]:
         records = self._records(line, readers)

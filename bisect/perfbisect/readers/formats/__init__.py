@@ -1,11 +1,11 @@
-"""What each program's lines and records mean. To add a format, write a `Format` in a new module and list it here."""
+"""What each program's lines and records mean. To add a format, write a `Format` in a new module here."""
+
+import pkgutil
+from importlib import import_module
 
 from perfbisect.readers.formats.base import Format
-from perfbisect.readers.formats.batched_bench import BatchedBench
-from perfbisect.readers.formats.chat_summary import ChatSummary
-from perfbisect.readers.formats.llama_bench import LlamaBench
-from perfbisect.readers.formats.ollama import Ollama
-from perfbisect.readers.formats.server_response import ServerResponse
-from perfbisect.readers.formats.timing_lines import TimingLines
 
-FORMATS: tuple[type[Format], ...] = (LlamaBench, TimingLines, ChatSummary, ServerResponse, BatchedBench, Ollama)
+for _module in pkgutil.iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")
+
+FORMATS: tuple[type[Format], ...] = tuple(Format.__subclasses__())

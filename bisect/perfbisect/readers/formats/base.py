@@ -23,8 +23,11 @@ class Format:
     fields: ClassVar[tuple[str, ...]] = ()
     """The same for the names of such fields in JSON and SQL."""
 
+    first_columns: ClassVar[tuple[str, ...]] = ()
+    """The same for the heading with which its CSV begins, if the lines of that are long enough to get wrapped."""
+
     cues: ClassVar[tuple[str, ...]] = ()
-    """`line` gets only the lines that match one of these. All three kinds follow the rules of `blocks.Cues`."""
+    """`line` gets only the lines that match one of these. All four kinds follow the rules of `blocks.Cues`."""
 
     waiting = False
     """While this is set, `line` gets every line. A blank one follows the end of the text."""

@@ -27,6 +27,7 @@ class LlamaBench(Format):
     name = "llama-bench"
     columns = (_TABLE_RATE.pattern, "avg_[tn]s")
     fields = ("avg_[tn]s", "samples_[tn]s")
+    first_columns = ("build_commit",)
     cues = (r"pp ?(?:\d|$)", r"tg ?(?:\d|$)")
 
     def __init__(self) -> None:
