@@ -3,7 +3,6 @@ import pytest
 from perfbisect.errors import UserError
 from perfbisect.lab.cache import Shelf
 from perfbisect.lab.history import Repository, resolve
-from perfbisect.lab.history.repository import without_credentials
 
 
 @pytest.fixture
@@ -60,7 +59,3 @@ def test_a_url_is_fetched_again_each_time(repo, tmp_path):
     Repository.open(repo.path.as_uri(), Shelf(tmp_path / "mirrors"))
     newer = repo.commit()
     assert resolve(Repository.open(repo.path.as_uri(), Shelf(tmp_path / "mirrors")), "HEAD").sha == newer
-
-
-def test_credentials_are_cut_from_a_url():
-    assert without_credentials("at https://me:secret@example.org/a@b") == "at https://example.org/a@b"

@@ -5,7 +5,6 @@ import pytest
 
 from histories import run
 from perfbisect.search import Contest, Goal, Timing
-from perfbisect.workflows.request import without_secrets
 
 SCRIPT = ("--bench", "sh bench.sh")
 
@@ -124,21 +123,6 @@ def test_its_own_output_is_no_part_of_the_working_tree(history):
     arguments = ("compare", "v1", "--repo", history.path, "--json", history.path / "out.json", *SCRIPT)
     run(*arguments)
     assert "stored result follows" in run(*arguments).err
-
-
-@pytest.mark.parametrize(
-    ("text", "safe"),
-    [
-        ('API_KEY="hunter 2" ./bench', "API_KEY=... ./bench"),
-        ("APIKEY=hunter2", "APIKEY=..."),
-        ("--hf-token hunter2 -t 4 --api-key='hunter2'", "--hf-token ... -t 4 --api-key=..."),
-        ("curl -H 'Authorization: Bearer hunter2'", "curl -H 'Authorization: Bearer ...'"),
-        (r"ms_per_token=(\d+)", None),
-        ("-DPER_TOKEN=ON --max-token 64 --no-key -t 4 HF_TOKEN=$MINE", None),
-    ],
-)
-def test_secrets_are_told_from_settings(text, safe):
-    assert without_secrets(text) == (safe or text)
 
 
 def test_a_budget_that_ends_before_any_run_says_so(history):

@@ -82,7 +82,7 @@ def as_given(lists: Mapping[str, Sequence[str]]) -> dict[str, Any]:
 def as_command(command: str, given: Mapping[str, Any], *arguments: str) -> str:
     from perfbisect.workflows.request import Request
 
-    return str(Request(command, arguments, as_lists(given)))
+    return str(Request(command, arguments, as_lists(given)).redacted())
 
 
 def settings_from(given: Mapping[str, Any]) -> "Settings":

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from perfbisect.lab.home import Home
     from perfbisect.workflows.dossier import Repeated
     from perfbisect.workflows.repeat import Rematch
+    from perfbisect.workflows.request import Options
 
 
 @click.command()
@@ -56,7 +57,7 @@ def report(source: str | None, page: str | None, export: str | None, repeat: boo
     if repeat:
         with _checked(file):
             plans = list(rematches(dossier, as_lists(given)))
-        dossier = replace(dossier, repeated=_repeat(plans, home, yes))
+        dossier = replace(dossier, repeated=_repeat(plans, as_lists(given), home, yes))
         text = markdown(dossier)
     with _checked(file):
         page_file = write_page(
@@ -81,13 +82,16 @@ def _checked(file: Path | None) -> Iterator[None]:
         raise damaged(file, "its parts do not fit together") from None
 
 
-def _repeat(plans: Sequence["Rematch"], home: "Home", agreed: bool) -> list["Repeated"]:
+def _repeat(plans: Sequence["Rematch"], own: "Options", home: "Home", agreed: bool) -> list["Repeated"]:
     from perfbisect.report.text import plain
     from perfbisect.workflows.dossier import Repeated
     from perfbisect.workflows.privacy import anonymous
+    from perfbisect.workflows.request import Request
     from perfbisect.workflows.triage.compare import compare
 
-    commands = "\n".join(f"  {each.request}" for each in plans)
+    # What the file asks for is shown in full, and only the user's own secrets are not.
+    shown = Request(options=own).redacted().options
+    commands = "\n".join(f"  {replace(each.request, options={**each.request.options, **shown})}" for each in plans)
     if plain(commands) != commands:
         raise UserError(
             "The file's commands hold control characters, which could hide what they do. It is not repeated."

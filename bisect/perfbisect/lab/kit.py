@@ -40,7 +40,8 @@ class Kit:
         """The build files of `shas` tell which environment variables matter."""
         if settings.cpus and not settings.cluster:
             machine.check_cpus(settings.cpus)
-        checkouts = Checkouts(repository, home.shelf("repositories"), settings.patch)
+        own_commands = bool(settings.build or settings.bench)
+        checkouts = Checkouts(repository, home.shelf("repositories"), settings.patch, shas, own_commands)
         toolchain = (
             only_group(settings.cluster, settings.group, progress.step)
             if settings.cluster
@@ -82,7 +83,7 @@ class Kit:
         return (
             settings.model_dump(exclude=_NOT_TRAITS),
             [command_key(command) for command in (settings.build, settings.bench) if command],
-            self.checkouts.patch_digest,
+            self.checkouts.key,
             self.models and self.models.key,
             self.toolchain.key,
             *(() if self.group else here),

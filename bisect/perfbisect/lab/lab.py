@@ -25,6 +25,7 @@ from perfbisect.lab.models import ModelFile, Revision, Route
 from perfbisect.lab.surroundings import Surroundings
 from perfbisect.platforms import SHELL
 from perfbisect.readers import Unreadable, decode
+from perfbisect.redaction import redact
 from perfbisect.search import TimedOut, Timing
 
 FIRST_TIMEOUT = 1800  # seconds for a run of unknown length; a 7B model on a slow laptop needs a few hundred
@@ -354,7 +355,7 @@ class LocalLab(Lab):
             finished = replace(shell, log=out, watch=watch).run(command, build.source, timeout, errors=err)
             output = "\n".join(decode(file.read_bytes()) for file in (err, out))
         shell.log.parent.mkdir(parents=True, exist_ok=True)
-        shell.log.write_text(f"$ {shown}\n{output}", errors="replace")
+        shell.log.write_text(redact(f"$ {shown}\n{output}", [shown], shell.env), errors="replace")
         if finished.stopped == "time":
             return Measured(finished.started, finished.seconds, None)
         if finished.fault:
@@ -366,5 +367,6 @@ class LocalLab(Lab):
             if missing := [metric for metric in metrics if metric not in rates]:
                 raise Unreadable(f"it has no rate for {missing[0]}")
         except Unreadable as cause:
-            raise UnreadableOutput(f"the benchmark's output cannot be read: {cause}", shell.log) from None
+            reason = redact(f"the benchmark's output cannot be read: {cause}", [shown], shell.env)
+            raise UnreadableOutput(reason, shell.log) from None
         return Measured(finished.started, finished.seconds, rates, self.benchmark.device(output))

@@ -43,9 +43,11 @@ class Prior:
     def by_inputs(self, inputs_complete: bool, converts: bool) -> Weights:
         at_ends = self._repository.files(self._line[0]).keys() | self._repository.files(self._line[-1]).keys()
         source_suffixes = {PurePosixPath(path).suffix for path in self._inputs}
+        # A submodule changes as one path, which is a folder of the inputs.
+        read = {*self._inputs, *(str(folder) for path in self._inputs for folder in PurePosixPath(path).parents)}
 
         def odds(path: str) -> float:
-            if path in self._inputs or (BUILD_FILE.fullmatch(path) and path not in at_ends):
+            if path in read or (BUILD_FILE.fullmatch(path) and path not in at_ends):
                 return 1
             if not inputs_complete:
                 return _DOCUMENTS_ONLY if _DOCUMENT.fullmatch(path) else 1
@@ -68,7 +70,7 @@ class Prior:
         moved = {names: seconds for names, seconds in moved.items() if names[0] in homes}
         if not sum(moved.values()) or len(touching) > _MOST_DIFFS:
             return weights
-        diffs = self._repository.patches(((self._line[i - 1], self._line[i]) for i in touching), watched)
+        diffs = self._repository.patches([(self._line[i - 1], self._line[i]) for i in touching], watched)
         # For each function, the commits that touch it, its file, and the build files.
         hits = np.zeros((len(moved), len(_SHARES), len(weights)))
         for index in touching:

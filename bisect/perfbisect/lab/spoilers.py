@@ -34,6 +34,7 @@ def of_machine() -> Iterator[str]:
 
 
 def of_settings(kit: Kit) -> Iterator[str]:
+    yield from kit.checkouts.warnings
     threads, cpus = kit.settings.threads or 0, kit.settings.cpus
     if threads > (most := machine.most_threads(cpus)):
         yield (

@@ -10,6 +10,7 @@ from rich.live import Live
 from rich.text import Text
 
 from perfbisect.progress import Progress, counted, duration
+from perfbisect.redaction import redact
 from perfbisect.report.text import plain
 
 _TICK = 1  # seconds between redraws
@@ -49,7 +50,7 @@ class _Lines(_Status):
 
     def event(self, text: str) -> None:
         self._printed = time.monotonic()
-        self._console.print(plain(text), soft_wrap=True)
+        self._console.print(plain(redact(text)), soft_wrap=True)
 
 
 class _Display(_Status):
@@ -66,7 +67,7 @@ class _Display(_Status):
             self._draw()
 
     def event(self, text: str) -> None:
-        self._console.print(plain(text))
+        self._console.print(plain(redact(text)))
 
     def tick(self) -> None:
         while not self.closed.wait(_TICK):
@@ -75,7 +76,7 @@ class _Display(_Status):
 
     def _draw(self) -> None:
         self._drawn = time.monotonic()
-        step = Text(plain(self._step), style="bold cyan", no_wrap=True, overflow="ellipsis")
+        step = Text(plain(redact(self._step)), style="bold cyan", no_wrap=True, overflow="ellipsis")
         self.live.update(Group(step, Text(self._summary(), style="dim")), refresh=True)
 
 

@@ -83,7 +83,7 @@ def _search(job: Job, good: Commit | None, bad: Commit) -> Bisection:
     result = _conclude(job, hunt, line, setup, complete=True)
     advice = f"Nothing showed against the commits {', '.join(map(str, back.measured))} back from --bad."
     if back.reached_the_root:
-        return replace(result, advice=f"{advice} If you suspect another, name it with --good.")
+        return replace(result, advice=f"{advice} If you suspect another, name it with --good.{repository.shallow_hint}")
     advice += " The older ones that were tried cannot be measured: name one with --good, and --patch it if need be."
     return replace(result, outcome="inconclusive", advice=advice)
 

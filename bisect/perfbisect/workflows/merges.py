@@ -25,10 +25,13 @@ class InsideMerge:
     def __init__(self, study: Study, before: Commit, merge: Commit) -> None:
         self._study, self._before, self._merge = study, before, merge
         self._searches: list[LineSearch] = []
-        self._whole, self._finished = True, False
+        self._whole, self._finished, self._is_cut_off = True, False, False
 
     def run(self, search: Callable[[Sequence[Commit]], LineSearch]) -> None:
         job = self._study.job
+        if job.repository.cuts_off(self._before.sha, self._merge):
+            self._is_cut_off = True
+            return
         job.progress.event(f"{self._merge.name} is a merge, so the search goes on in the branch that it merged")
         for line in job.repository.merged_lines(self._before.sha, self._merge):
             for _ in range(_MOST_TRIMMED):
@@ -67,6 +70,11 @@ class InsideMerge:
         return [*blamed, replace(merge, note=f"This is a merge. {self._why(found, inner)}")]
 
     def _why(self, found: Sequence[Findings], inner: Sequence[Culprit]) -> str:
+        if self._is_cut_off:
+            return (
+                "This shallow clone lacks part of its history, so the branch that it merged was not searched."
+                " Run `git fetch --unshallow`, then the same command with --fresh."
+            )
         if not self._finished:
             return "The search of the branch that it merged is not finished."
         if inner:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+from perfbisect.redaction import redact
 from perfbisect.workflows.record import adapter
-from perfbisect.workflows.request import without_secrets
 
 _PUBLIC_FORGES = ("github.com", "gitlab.com", "codeberg.org", "bitbucket.org")
 _ANY_HOME = re.compile(r"(?<![\w.])(?:/home/|/Users/|[A-Za-z]:\\Users\\)[^/\\\s'\":]+")
@@ -66,7 +66,7 @@ class _Scrubber:
             text = place.sub(replacement, text)
         if key in _FUNCTIONS:
             return text
-        text = without_secrets(text)
+        text = redact(text)
         return re.sub(r"[\w./~-]+", self._word, text) if self._name.search(text) else text
 
     def _word(self, match: re.Match[str]) -> str:

@@ -1,11 +1,13 @@
 """What the result of every job says about its circumstances, and how a job comes by its result."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
+from pydantic_core import PydanticSerializationError
 
 from perfbisect.lab import spoilers
 from perfbisect.lab.hosts import machine
@@ -106,7 +108,11 @@ def conclude(job: Job, kind: type[R], work: Callable[[], R]) -> R:
 
 
 def to_json(value: object) -> str:
-    return adapter(type(value)).dump_json(value, indent=1).decode()
+    kind = adapter(type(value))
+    try:
+        return kind.dump_json(value, indent=1).decode()
+    except PydanticSerializationError:  # a file's name need not be valid Unicode
+        return json.dumps(kind.dump_python(value), indent=1, ensure_ascii=False).encode(errors="replace").decode()
 
 
 T = TypeVar("T")

@@ -97,7 +97,7 @@ class Builds:
         preferred = [builder.name for builder in self._preferred]
         self.recipe = key_of(toolchain.kind, flags)
         """Machines that agree on it can use each other's builds."""
-        self.key = key_of(_FACTS, self.toolchain.key, preferred, flags, checkouts.patch_digest)
+        self.key = key_of(_FACTS, self.toolchain.key, preferred, flags, checkouts.key)
 
     def kept(self, sha: str, wanted: Wanted) -> Build | None:
         key = self._key(sha, wanted)

@@ -4,7 +4,7 @@ from perfbisect.lab.history.amendments import Amendments, Conflict
 from perfbisect.lab.history.checkout import Checkouts
 from perfbisect.lab.history.diffs import Hunk, hunks
 from perfbisect.lab.history.names import Resolved, resolve
-from perfbisect.lab.history.repository import Commit, Repository, without_credentials
+from perfbisect.lab.history.repository import Commit, Repository
 from perfbisect.lab.history.writing import Draft, write_history
 
 __all__ = [
@@ -18,6 +18,5 @@ __all__ = [
     "Resolved",
     "hunks",
     "resolve",
-    "without_credentials",
     "write_history",
 ]

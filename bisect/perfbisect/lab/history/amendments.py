@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from perfbisect.errors import UserError
-from perfbisect.lab.history.checkout import read_patch
-from perfbisect.lab.history.repository import Commit, GitFailed, Repository
+from perfbisect.lab.history.patches import read_patch
+from perfbisect.lab.history.repository import Commit, Repository
+from perfbisect.lab.history.running import GitFailed, git_version
 
 _AUTHORSHIP = {
     f"GIT_{role}_{name}": value
@@ -48,7 +49,8 @@ class Amendments:
         repository = self._repository
         if repository.work_tree is None:
             raise UserError(f"{repository.name} has no working tree. Name a revision instead.")
-        for entry in repository.git("status", "--porcelain=v2", "--untracked-files=no", "-z").split("\0"):
+        status = ("status", "--porcelain=v2", "--untracked-files=no", "--ignore-submodules=untracked", "-z")
+        for entry in repository.git(*status).split("\0"):
             if entry.startswith("1 ") and (fields := entry.split(" ", 8))[2][::2] == "SM":
                 raise UserError(f"The submodule {fields[8]} has uncommitted changes. Commit them there first.")
         with self._index() as env:
@@ -78,7 +80,7 @@ class Amendments:
             raise UserError(f"{commit.name} has no parent, so it cannot be reverted.{repository.shallow_hint}")
         if not repository.is_ancestor(commit.sha, base.sha):
             raise UserError(f"{commit.name} cannot be reverted on {base.name}: it is not a change that led there.")
-        if repository.git_version < _MERGE_TREE_SINCE:
+        if git_version() < _MERGE_TREE_SINCE:
             raise UserError("Reverting needs git 2.38 or later. Upgrade git, or revert by hand and compare that.")
         # With the commit as the only ancestor that two others share, merging them is reverting it.
         ours, theirs = (self._commit(f"{sha}^{{tree}}", commit.sha, "side") for sha in (base.sha, commit.parents[0]))

@@ -1,11 +1,12 @@
 """The hunks of a diff."""
 
+import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-_PIECE = re.compile(r"^--- (?:a/)?(.*)\n\+\+\+ (?:b/)?(.*)\n(?=@@)|^@@ .*\n(?:(?:[ +\\].*|-.*|)\n)*", re.MULTILINE)
-_DEFINED = re.compile(r"(\w+)\s*(?:<[^()]*>)?\(|\b(?:class|struct|impl) (\w+)")
+_PIECE = re.compile(r"^--- (.*)\n\+\+\+ (.*)\n(?=@@)|^@@ .*\n(?:(?:[ +\\].*|-.*|)\n)*", re.MULTILINE)
+_DEFINED = re.compile(r"\b(\w++)\s*+(?:<[^()]{0,200}>)?\(|\b(?:class|struct|impl) (\w+)")
 
 
 @dataclass(frozen=True)
@@ -40,4 +41,10 @@ def hunks(diff: str) -> Iterator[Hunk]:
         if piece[1] is None:
             yield Hunk(path, piece[0].rstrip("\n"))
         else:
-            path = (piece[1] if piece[2] == "/dev/null" else piece[2]).rstrip("\t")
+            path = _path(piece[1] if piece[2] == "/dev/null" else piece[2])
+
+
+def _path(heading: str) -> str:
+    """Git quotes a name that holds a quote, a backslash or a control character, as C and Python do."""
+    name = heading.rstrip("\t")
+    return (ast.literal_eval(name) if name.startswith('"') else name).partition("/")[2]

@@ -5,15 +5,15 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from perfbisect.errors import UserError
-from perfbisect.lab.history.repository import GitFailed, Repository, without_credentials
+from perfbisect.lab.history.repository import Repository
+from perfbisect.lab.history.running import GitFailed
+from perfbisect.redaction import without_credentials
 
 # With these, and with no destination in the refspec, a fetch adds objects and changes no ref.
 _OBJECTS_ONLY = (
     *("--quiet", "--refmap=", "--no-tags", "--no-prune", "--no-write-fetch-head"),
     *("--no-recurse-submodules", "--no-auto-gc"),
 )
-# A connection that hangs would hold the lock against every later night.
-_PATIENCE = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=600")
 
 
 @dataclass(frozen=True)
@@ -63,16 +63,16 @@ def _upstream(repository: Repository, branch: str) -> tuple[str | None, str]:
 def _fetch(repository: Repository, remote: str, name: str, known: Collection[str]) -> str | None:
     ref = f"refs/heads/{name}"
     try:
-        listed = (line.split("\t") for line in repository.git(*_PATIENCE, "ls-remote", "--", remote, ref).splitlines())
+        listed = (line.split("\t") for line in repository.git("ls-remote", "--", remote, ref).splitlines())
         if not (sha := next((sha for sha, found in listed if found == ref), None)):
             return None
         tips = [*filter(repository.find, known)]
         offered = [f"--negotiation-tip={tip}" for tip in (*tips, "refs/*")] if tips else []
-        repository.git(*_PATIENCE, "fetch", *_OBJECTS_ONLY, *offered, "--", remote, ref)
+        repository.git("fetch", *_OBJECTS_ONLY, *offered, "--", remote, ref)
         for lost in (old for old in known if not repository.find(old)):  # a forge keeps what a force-push dropped
             with contextlib.suppress(GitFailed):
                 if not repository.shallow_hint:
-                    repository.git(*_PATIENCE, "fetch", *_OBJECTS_ONLY, "--", remote, lost)
+                    repository.git("fetch", *_OBJECTS_ONLY, "--", remote, lost)
     except GitFailed as failure:
         raise UserError(
             f"Cannot fetch {name} from {without_credentials(remote)}. Check your access to it, or give --no-fetch to"

@@ -9,10 +9,11 @@ from datetime import datetime
 from perfbisect.errors import UserError
 from perfbisect.lab.history.repository import Repository
 
-_BUILD_NUMBER = re.compile(r"b(\d+)")
+_BUILD_NUMBER = re.compile(r"b([0-9]{1,18})")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
-_RELATIVE_DATE = re.compile(r"yesterday|\d+[ .](hour|day|week|month|year)s?[ .]ago")
+_RELATIVE_DATE = re.compile(r"yesterday|[0-9]{1,4}[ .](hour|day|week|month|year)s?[ .]ago")
 _GIT_SYNTAX = re.compile(r"^HEAD\b(?![-/.])|@\{")
+_LONGEST = 1000  # characters
 _SHORT_SHA = 7  # git never prints fewer digits
 
 
@@ -25,6 +26,8 @@ class Resolved:
 
 def resolve(repository: Repository, name: str, tip: str = "HEAD") -> Resolved:
     """A tag, a branch, a build number, a date on the first parents of `tip`, or anything else that git resolves."""
+    if len(name) > _LONGEST or re.search(r"[\0-\x1f\ud800-\udc7f\udd00-\udfff]", name):
+        raise UserError(f"{name[:60]!r} is no name of a revision. Give a tag, a branch, a sha or a date.")
     for prefix, how in (("refs/tags", "a tag"), ("refs/heads", "a branch"), ("refs/remotes/origin", "a branch")):
         if not _GIT_SYNTAX.search(name) and (sha := repository.find(f"{prefix}/{name}")):
             return Resolved(sha, how)
@@ -72,7 +75,7 @@ def _by_date(repository: Repository, name: str, tip: str) -> Resolved:
             moment = (
                 datetime.fromisoformat(f"{name}T23:59:59" if _DAY.fullmatch(name) else name).astimezone().isoformat()
             )
-        except (ValueError, OverflowError):
+        except (ValueError, OverflowError, OSError):
             raise UserError(f"{name!r} is not a date. Write it as 2024-01-22 or 2024-01-22T13:00.") from None
     if sha := repository.git("rev-list", "-1", "--first-parent", f"--before={moment}", tip, "--"):
         return Resolved(sha, "the last commit up to that date")

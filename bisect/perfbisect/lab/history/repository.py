@@ -1,26 +1,23 @@
 """A repository's commits, and the lines of history between them."""
 
+import contextlib
 import copy
-import os
 import re
-import sys
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
-os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # a missing git is reported on first use, not on import
-
-import git
-
 from perfbisect.errors import UserError
 from perfbisect.lab.cache import Shelf, key_of
+from perfbisect.lab.history.mirrors import mirror, name_of
+from perfbisect.lab.history.running import GitFailed, as_text, borrow_objects, run_git
 
 _URL = re.compile(r"\w+://|[\w.-]+@[\w.-]+:")
-_LONG_PATHS = "core.longpaths=true"  # only Git for Windows reads it
 _GITLINK = "160000"
+_EVERY_SUBMODULE = "--ignore-submodules=none"  # whatever .gitmodules says
 
 
 @dataclass(frozen=True)
@@ -45,66 +42,21 @@ class Commit:
         return next((tag for tag in self.tags if re.search(r"\d", tag)), self.sha[:12])
 
 
-class GitFailed(UserError):
-    def __init__(self, command: str, errors: str, output: str = "") -> None:
-        self.output = output
-        self.errors = without_credentials(errors.strip())
-        super().__init__(f"git {command} failed: {self.errors}")
-
-
-def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)[^/@\s]+@", "", text)
-
-
-def _text(output: bytes) -> str:
-    """A diff may hold any bytes, which os.fsdecode refuses on Windows."""
-    return output.decode(sys.getfilesystemencoding(), "surrogateescape")
-
-
-def run_git(folder: Path, *arguments: str | Path, env: Mapping[str, str] = {}, feed: str = "") -> bytes:
-    """The output of one git command, which runs no hook and asks no question."""
-    quiet = ("core.hooksPath=" + os.devnull, "core.fsmonitor=false", "log.showSignature=false", "core.quotePath=false")
-    with tempfile.TemporaryFile() as stdin:
-        stdin.write(feed.encode(errors="surrogateescape"))
-        stdin.seek(0)
-        try:
-            status, output, errors = git.Git(folder).execute(
-                ["git", *(word for setting in (*quiet, _LONG_PATHS) for word in ("-c", setting)), *map(str, arguments)],
-                istream=stdin.fileno(),
-                env={"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **env},
-                with_extended_output=True,
-                with_exceptions=False,
-                stdout_as_string=False,
-                strip_newline_in_stdout=False,
-            )
-        except git.GitCommandNotFound:
-            raise UserError("git is not on PATH. Install git and try again.") from None
-    if status:
-        command = next(str(word) for word in arguments if re.fullmatch(r"[a-z][a-z-]*", str(word)))
-        raise GitFailed(command, errors, _text(output))
-    return bytes(output)
-
-
-def borrow_objects(objects: Path, lender: Path) -> None:
-    (objects / "info").mkdir(parents=True, exist_ok=True)
-    (objects / "info/alternates").write_bytes(bytes(lender) + b"\n")
-
-
 def _literal(paths: Iterable[str]) -> Iterator[str]:
     return (f":(literal){path}" for path in paths)
 
 
 class Repository:
-    def __init__(self, folder: Path, name: str | None = None) -> None:
-        self._folder = folder
-        self._env: dict[str, str] = {}
+    def __init__(self, folder: Path, url: str | None = None, env: Mapping[str, str] = {}) -> None:
+        """`url` is what it is a mirror of, credentials included: show `name` instead."""
+        self._folder, self._env, self.url = folder, env, url
         self.git_dir = Path(self.git("rev-parse", "--absolute-git-dir"))
         self.common_dir = (folder / self.git("rev-parse", "--git-common-dir")).resolve()
         self.objects = self.common_dir / "objects"
         top = self.ask("rev-parse", "--show-toplevel")
         self.work_tree = Path(top) if top else None
         self._folder = self.work_tree or self.git_dir
-        self.name = name or str(self._folder)
+        self.name = name_of(url) if url else str(self._folder)
 
     @classmethod
     def open(cls, location: str, mirrors: Shelf) -> Self:
@@ -122,24 +74,8 @@ class Repository:
             raise UserError(f"{folder} is not in a git repository. Change into one, or name it with --repo.") from None
 
     @classmethod
-    def mirror(cls, url: str, mirrors: Shelf) -> Self:
-        name = without_credentials(url)
-
-        def create(folder: Path) -> dict[str, str]:
-            run_git(folder, "init", "--quiet", "--bare", "git")
-            return {}
-
-        # The URL goes on the command line alone, so that no credentials reach the copy's configuration.
-        mirror = cls(mirrors.obtain(key_of(name), create)[0] / "git", name)
-        refs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-        try:
-            head = re.match(r"ref: (\S+)", mirror.git("ls-remote", "--symref", "--", url, "HEAD"))
-            mirror.git("fetch", "--quiet", "--prune", "--no-write-fetch-head", "--", url, *refs)
-        except GitFailed as failure:
-            raise UserError(f"Cannot fetch {name}. Check the URL and your access to it.\n{failure.errors}") from None
-        if head:
-            mirror.git("symbolic-ref", "HEAD", head[1])
-        return mirror
+    def mirror(cls, url: str, mirrors: Shelf, commit: str | None = None) -> Self:
+        return cls(mirror(url, mirrors, commit), url)
 
     def writable(self, shelf: Shelf) -> Self:
         """The same repository, in which new objects go to `shelf`."""
@@ -153,12 +89,8 @@ class Repository:
         twin._env = {"GIT_OBJECT_DIRECTORY": str(twin.objects)}
         return twin
 
-    @property
-    def git_version(self) -> tuple[int, ...]:
-        return git.Git(self._folder).version_info
-
     def git(self, *arguments: str | Path, feed: str = "", env: Mapping[str, str] = {}) -> str:
-        return _text(self._run(*arguments, feed=feed, env=env)).removesuffix("\n")
+        return as_text(self._run(*arguments, feed=feed, env=env)).removesuffix("\n")
 
     def _run(self, *arguments: str | Path, feed: str = "", env: Mapping[str, str] = {}) -> bytes:
         return run_git(self._folder, *arguments, feed=feed, env={**self._env, **env})
@@ -170,8 +102,16 @@ class Repository:
         except GitFailed:
             return None
 
+    def config(self, *source: str) -> dict[str, str]:
+        listing = self.ask("config", "--null", *source, "--list") or ""
+        return dict(entry.partition("\n")[::2] for entry in listing.split("\0"))
+
     def find(self, name: str) -> str | None:
-        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+        verify = ("rev-parse", "--verify", "--quiet", "--end-of-options")
+        if name.startswith(":/"):  # it would take the suffix below for a part of the text to search for
+            return self.ask(*verify, name)
+        sha = self.ask(*verify, f"{name}^{{commit}}")
+        return sha if sha and sha.isalnum() else None  # ^name also passes
 
     def is_ancestor(self, older: str, newer: str) -> bool:
         return self.ask("merge-base", "--is-ancestor", older, newer) is not None
@@ -184,7 +124,7 @@ class Repository:
     @property
     def web(self) -> str | None:
         """The page of the repository that this one was cloned from, if that is a URL."""
-        url = self.name if _URL.match(self.name) else self.ask("config", "remote.origin.url") or ""
+        url = self.name if self.url else self.ask("config", "remote.origin.url") or ""
         match = re.fullmatch(
             r"(?:(?:https?|ssh|git)://(?:[^/]*@)?|[\w.-]+@)([\w.-]+)(?::\d+)?[:/]([^?#]+?)(?:\.git)?/?(?:[?#].*)?", url
         )
@@ -214,6 +154,34 @@ class Repository:
             else:
                 yield self._log("--first-parent", tip)[::-1]
 
+    def cuts_off(self, before: str, merge: Commit) -> bool:
+        """Whether a shallow clone lacks some of the history that `merged_lines` needs to be right."""
+        if not self.shallow_hint:
+            return False
+        edge = set((self.common_dir / "shallow").read_text().split())
+        return any(edge.intersection(self.git("rev-list", f"{before}...{tip}", "--").split()) for tip in merge.parents)
+
+    def prefetch(self, shas: Iterable[str], paths: Collection[str] = ()) -> None:
+        """In a partial clone, get these commits' trees and `paths` at once. Git would make a connection for each."""
+        if not self._promisor:
+            return
+        feed = "".join(f"{sha}\n" for sha in shas)
+        listing = ("rev-list", "--objects", "--missing=print", "--no-object-names", "--no-walk", "--sparse", "--stdin")
+        fetch = ("fetch", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc", "--stdin")
+        with contextlib.suppress(GitFailed):  # the command that needs them says so
+            for limit in [("--filter=blob:none",), ("--", *_literal(paths))][: 1 + bool(paths)]:
+                if missing := re.findall(r"\?(\w+\n?)", self.git(*listing, *limit, feed=feed)):
+                    noop = ("-c", "fetch.negotiationAlgorithm=noop")
+                    self.git(*noop, *fetch, "--filter=blob:none", self._promisor, feed="".join(missing))
+
+    @cached_property
+    def _promisor(self) -> str | None:
+        """The remote that has what a partial clone lacks."""
+        names = (
+            re.fullmatch(r"remote\.(.*)\.promisor", key) for key, value in self.config().items() if value == "true"
+        )
+        return next((name[1] for name in names if name), None)
+
     def files(self, sha: str) -> dict[str, str]:
         """The object id of each file, by path."""
         return {path: blob for mode, blob, path in self._tree(sha) if mode != _GITLINK}
@@ -227,6 +195,7 @@ class Repository:
 
     def changed_paths(self, line: Sequence[str]) -> dict[str, list[str]]:
         """The paths that each commit changed against the one before it in `line`."""
+        self.prefetch(line)
         changed: dict[str, list[str]] = {sha: [] for sha in line[1:]}
         paths: list[str] = []
         for word in self._diff(pairwise(line), "-z", "--name-only").split("\0"):
@@ -236,15 +205,16 @@ class Repository:
                 paths.append(word)
         return changed
 
-    def patches(self, pairs: Iterable[tuple[str, str]], paths: Iterable[str]) -> dict[str, str]:
+    def patches(self, pairs: Sequence[tuple[str, str]], paths: Collection[str]) -> dict[str, str]:
         """The diff of `paths`, without context, for each (before, after) by its after."""
+        self.prefetch({sha for pair in pairs for sha in pair}, paths)
         text = self._diff(pairs, "-p", "-U0", "--no-ext-diff", "--", *_literal(paths))
         parts = re.split(r"^([0-9a-f]{40,64})\n", text, flags=re.MULTILINE)
         return dict(zip(parts[1::2], parts[2::2], strict=True))
 
     def diff(self, before: str, after: str) -> str:
         """With context, and with moved files followed."""
-        output = self._run("diff-tree", "-r", "-p", "--find-renames", "--no-ext-diff", before, after)
+        output = self._run("diff-tree", "-r", "-p", "--find-renames", "--no-ext-diff", _EVERY_SUBMODULE, before, after)
         return output.decode(errors="replace")
 
     def files_with_words(self, words: Iterable[str], shas: Iterable[str], paths: Iterable[str]) -> dict[str, set[str]]:
@@ -258,7 +228,7 @@ class Repository:
 
     def _diff(self, pairs: Iterable[tuple[str, str]], *options: str) -> str:
         feed = "".join(f"{after} {before}\n" for before, after in pairs)
-        return self.git("diff-tree", "--stdin", "-r", "--no-renames", *options, feed=feed)
+        return self.git("diff-tree", "--stdin", "-r", "--no-renames", _EVERY_SUBMODULE, *options, feed=feed)
 
     def _tree(self, sha: str) -> Iterator[tuple[str, str, str]]:
         for entry in filter(None, self.git("ls-tree", "-r", "-z", "--full-tree", sha).split("\0")):

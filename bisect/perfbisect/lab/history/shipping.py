@@ -7,12 +7,15 @@ from pathlib import Path
 from filelock import FileLock
 
 from perfbisect.lab.cache import Shelf
-from perfbisect.lab.history.repository import Repository, run_git
+from perfbisect.lab.history.repository import Repository
+from perfbisect.lab.history.running import quoted, run_git
 
 
 def objects_of(repository: Repository, sha: str) -> list[str]:
     """The commit, its trees and its files."""
-    entries = (line.split() for line in repository.git("ls-tree", "-r", "-t", "--full-tree", sha).splitlines())
+    entries = (
+        line.split() for line in repository.git("ls-tree", "-r", "-t", "-z", "--full-tree", sha).split("\0")[:-1]
+    )
     return [
         sha,
         repository.git("rev-parse", f"{sha}^{{tree}}"),
@@ -31,13 +34,9 @@ def pack(repository: Repository, objects: Sequence[str], folder: Path) -> list[P
     if present := set(objects).difference(lacking(repository, objects)):
         (folder / "pack").mkdir()
         # Git drafts a pack among its own objects, so for this one command those are in `folder`.
-        env = {"GIT_OBJECT_DIRECTORY": str(folder), "GIT_ALTERNATE_OBJECT_DIRECTORIES": _quoted(repository.objects)}
+        env = {"GIT_OBJECT_DIRECTORY": str(folder), "GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted(repository.objects)}
         repository.git("pack-objects", "--quiet", folder / "pack/pack", feed="\n".join(present) + "\n", env=env)
     return sorted(folder.glob("pack/*"))
-
-
-def _quoted(path: Path) -> str:
-    return '"' + str(path).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 def depot(shelf: Shelf, key: str, object_format: str) -> Repository:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from perfbisect.lab.history.repository import run_git
+from perfbisect.lab.history.running import run_git
 
 _EPOCH, _INTERVAL = 1_705_000_000, 6 * 3600  # fixed, so that the same drafts always get the same shas
 

@@ -14,6 +14,7 @@ import psutil
 
 from perfbisect.errors import RevisionFailed
 from perfbisect.platforms import CONVENTIONS, SHELL, ProcessTree, trees
+from perfbisect.redaction import redact
 
 OUTPUT_LIMIT = 64 << 20  # bytes; a verbose build log is about a hundredth of this
 TOOL_TIMEOUT = 4 * 3600  # seconds; a GPU build or the conversion of a large model can take over an hour
@@ -83,8 +84,7 @@ class Shell:
 
     def check(self, what: str, command: Command, cwd: Path) -> None:
         """Run a step that must succeed. `what` names it in the failure: "the build"."""
-        self.note(f"$ {command if isinstance(command, str) else SHELL.join(command)}")
-        if fault := self.run(command, cwd, TOOL_TIMEOUT).fault:
+        if fault := self._run_logged(command, cwd).fault:
             raise RevisionFailed(f"{what} {fault}", self.log)
 
     def output(self, command: Command, cwd: Path, timeout: float = TOOL_TIMEOUT) -> Answer:
@@ -94,9 +94,20 @@ class Shell:
             code = replace(self, log=file).run(command, cwd, timeout).code
             return Answer(code, file.read_text("utf-8", errors="replace"))
 
-    def note(self, line: str) -> None:
+    def note(self, line: str, command: str = "") -> None:
         with self._open(self.log) as log:
-            log.write(os.fsencode(line) + b"\n")
+            log.write(redact(line, [command], self.env).encode(errors="surrogateescape") + b"\n")
+
+    def _run_logged(self, command: Command, cwd: Path) -> Finished:
+        """The output reaches the log only once it is without credentials."""
+        shown = command if isinstance(command, str) else SHELL.join(command)
+        self.note(f"$ {shown}", shown)
+        with tempfile.TemporaryDirectory() as scratch:
+            file = Path(scratch, "output")
+            finished = replace(self, log=file).run(command, cwd, TOOL_TIMEOUT)
+            if output := file.read_bytes():
+                self.note(output.decode(errors="surrogateescape").removesuffix("\n"), shown)
+        return finished
 
     def run(self, command: Command, cwd: Path, timeout: float, errors: Path | None = None) -> Finished:
         """`errors` takes standard error apart, so that it cannot land in the middle of a line of results."""

@@ -8,6 +8,7 @@ from perfbisect.lab.history import Commit
 from perfbisect.lab.history.fetching import patch_ids
 from perfbisect.lab.hosts.process import Cancelled
 from perfbisect.lab.lab import EndFailed
+from perfbisect.redaction import redact
 from perfbisect.search.nightly import Candidate, Changes, Lead, confirmed, fixed_by, is_recovered
 from perfbisect.workflows.bisect import bisect
 from perfbisect.workflows.duel import Duel
@@ -20,7 +21,7 @@ from perfbisect.workflows.nightly.outcome import Tally
 from perfbisect.workflows.nightly.records import Effect, Entry, Fix, Night, Pending, publishable
 from perfbisect.workflows.outcome import Bisection, Culprit
 from perfbisect.workflows.privacy import anonymous
-from perfbisect.workflows.request import Request, without_secrets
+from perfbisect.workflows.request import Request
 from perfbisect.workflows.runner import Side
 from perfbisect.workflows.study import Study
 
@@ -95,7 +96,7 @@ class Leads:
 
     def _fail(self, pending: Pending, reason: str) -> None:
         pending.failures += 1
-        lead, reason = pending.lead, publishable(without_secrets(reason))
+        lead, reason = pending.lead, publishable(redact(reason))
         self._night.notice(f"The bisection of {lead.good[:9]}..{lead.bad[:9]} in {pending.workload} failed. {reason}")
         if pending.failures >= _MOST_FAILURES:
             whole = Culprit(self._range(lead), lead.changes, note=f"It could not be bisected. {reason}")

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from perfbisect.lab.history import Commit
+from perfbisect.redaction import redact
 from perfbisect.search import Change
 from perfbisect.search.nightly import Find, Lead, References
 from perfbisect.settings import expand_home
-from perfbisect.workflows.request import Request, without_secrets
+from perfbisect.workflows.request import Request
 
 Status = Literal["measured", "unchanged", "broken", "unfinished"]
 
@@ -184,7 +185,7 @@ class Night:
     job: int | None = None
 
     def notice(self, text: str) -> None:
-        if (text := publishable(without_secrets(text))) not in self.notices:
+        if (text := publishable(redact(text))) not in self.notices:
             self.notices.append(text)
 
 

@@ -10,13 +10,14 @@ from perfbisect.lab.home import Home
 from perfbisect.lab.hosts.process import Cancelled
 from perfbisect.lab.kit import Kit
 from perfbisect.progress import Progress
+from perfbisect.redaction import redact
 from perfbisect.search import Verdict
 from perfbisect.settings import Settings
 from perfbisect.workflows.duel import Duel, Match, overall, settle, shared
 from perfbisect.workflows.job import Job, open_job
 from perfbisect.workflows.outcome import Culprit, Judged
 from perfbisect.workflows.record import circumstances, conclude, out_of_budget
-from perfbisect.workflows.request import Request, without_secrets
+from perfbisect.workflows.request import Request
 from perfbisect.workflows.runner import Side
 from perfbisect.workflows.study import Study
 from perfbisect.workflows.triage.results import Compared, Contender
@@ -33,7 +34,7 @@ def compare(
     pinned, commits = zip(*(variant.build_from(repository, progress) for variant in variants), strict=True)
     kits = Kit.assemble_each([v.settings for v in variants], home, repository, [c.sha for c in commits], progress)
     check_obeyed(kits)
-    labels = [without_secrets(variant.label) for variant in variants]
+    labels = [redact(variant.label) for variant in variants]
     key = key_of("compare", [(commit.sha, kit.traits) for commit, kit in zip(commits, kits, strict=True)], labels)
     request = Request.of("compare", settings, *pinned)
     with open_job(key, kits[0], fresh, (labels[0], ", ".join(labels[1:]))) as job:

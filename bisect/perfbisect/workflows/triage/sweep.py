@@ -13,6 +13,7 @@ from perfbisect.lab.hosts.process import Cancelled
 from perfbisect.lab.kit import Kit
 from perfbisect.lab.lab import EndFailed
 from perfbisect.progress import Progress
+from perfbisect.redaction import redact
 from perfbisect.search import Verdict
 from perfbisect.settings import Settings
 from perfbisect.workflows import failures
@@ -21,7 +22,7 @@ from perfbisect.workflows.hunt import describe as describe_changes
 from perfbisect.workflows.job import Job, find_commit, open_job
 from perfbisect.workflows.outcome import Judged
 from perfbisect.workflows.record import circumstances, conclude, out_of_budget
-from perfbisect.workflows.request import Options, Request, without_secrets
+from perfbisect.workflows.request import Options, Request
 from perfbisect.workflows.runner import Side
 from perfbisect.workflows.study import Study
 from perfbisect.workflows.triage import summary
@@ -248,6 +249,6 @@ def _spelt_out(settings: Settings) -> object:
 
 def _without_secrets(point: Point) -> Point:
     return {
-        axis: without_secrets(f"{axis}={value}").removeprefix(f"{axis}=") if isinstance(value, str) else value
+        axis: redact(f"{axis}={value}").removeprefix(f"{axis}=") if isinstance(value, str) else value
         for axis, value in point.items()
     }
