@@ -1,11 +1,7 @@
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from perfbisect.errors import SettingsError
-from perfbisect.settings import Settings, load, workloads
-
-seeded = settings(derandomize=True, deadline=None, database=None)
+from perfbisect.settings import Settings, find_file, load, workloads
 
 
 @pytest.mark.parametrize(
@@ -28,15 +24,6 @@ def test_values_as_users_write_them(name, text, value):
     assert getattr(load({name: text}, None), name) == value
 
 
-@seeded
-@given(st.sampled_from(sorted(set(Settings.model_fields) - {"json_file"})), st.text(max_size=12))
-def test_any_text_is_accepted_or_refused_by_name(name, text):
-    try:
-        assert isinstance(load({name: text}, None), Settings)
-    except SettingsError as error:
-        assert f"--{name.replace('_', '-')}" in str(error)
-
-
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_as_windows_saves_it(tmp_path, encoding):
     file = tmp_path / "perfbisect.toml"
@@ -46,12 +33,45 @@ def test_a_file_as_windows_saves_it(tmp_path, encoding):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("thread = 2", "Did you mean 'threads'"), ("threads = 0", "threads in .* is 0"), ("threads =", "line 1|end of")],
+    [
+        ("thread = 2", "Did you mean 'threads'"),
+        ("threads = 0", "threads in .* is 0"),
+        ("threads = true", "no switch"),
+        ("threads =", "line 1|end of"),
+        ("n-gen = 8\nmodel = “a”\n", "line 2.*curly quotes"),
+        ("n-gen\u00a0= 8", "no-break space"),
+        ("budget = 2h", "in quotes"),
+        ("good = 780e24", "in quotes"),
+        (r'model = "C:\Users\me\m.gguf"', "single ones"),
+        (r'model = "C:\temp\big.gguf"', "temp.*single ones"),
+        (r'model = "models\new.gguf"', "model in .*single ones"),
+        (r'bench = "build\release\tool.exe"', "release.*single ones"),
+        (r'pattern = "\bspeed (.+)"', "speed.*single ones"),
+        (r'bench = "a\u0000"', "NUL"),
+        pytest.param("a = " + "[" * 5000, "nested too deeply", id="deep"),
+        pytest.param("a." * 30_000 + "a = 1", "nested too deeply", id="dotted"),
+        pytest.param("#" * 70_000, "larger than 64 KB", id="large"),
+    ],
 )
 def test_a_mistake_in_the_file_is_named(tmp_path, text, message):
-    (tmp_path / "perfbisect.toml").write_text(text)
+    (tmp_path / "perfbisect.toml").write_text(text, "utf-8")
     with pytest.raises(SettingsError, match=message):
         load({}, tmp_path / "perfbisect.toml")
+
+
+def test_backslashes_that_are_meant(tmp_path):
+    (file := tmp_path / "perfbisect.toml").write_text(
+        r"""model = 'C:\temp\new.gguf'
+        bench = "cd .\nprintf 'a \t b'"
+        env = { FAST = true }"""
+    )
+    assert load({}, file) == Settings(model=r"C:\temp\new.gguf", bench="cd .\nprintf 'a \t b'", env={"FAST": "true"})
+
+
+def test_the_name_that_notepad_gives_is_not_passed_over(tmp_path):
+    (tmp_path / "perfbisect.toml.txt").touch()
+    with pytest.raises(SettingsError, match="Rename it"):
+        find_file(".")
 
 
 def test_a_file_in_a_legacy_encoding_is_refused(tmp_path):

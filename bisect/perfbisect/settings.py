@@ -1,16 +1,13 @@
 """Every setting, with its default and its checks. The command line overrides perfbisect.toml."""
 
 import difflib
-import math
 import os
 import re
-import tomllib
 from collections.abc import Callable, Collection, Mapping
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from charset_normalizer import from_bytes
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -19,17 +16,21 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
 from perfbisect.errors import SettingsError
 from perfbisect.platforms import SHELL
+from perfbisect.toml_file import BACKSLASHES, read_toml, texts_in
 from perfbisect.topology import cpu_sets
 from perfbisect_engine.cpus import parse_cpus
 
 FILE_NAME = "perfbisect.toml"
+_UNUSABLE = re.compile("[\0\ud800-\udfff]")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION_PART = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*"
+_DURATION_PART = r"(\d++(?:\.\d++)?)\s*+(ms|s|m|h|d)\s*+"
 
 
 def expand_home(path: str) -> str:
@@ -66,9 +67,15 @@ def _cpus(value: object) -> object:
 
 def _size(value: object) -> object:
     """A bare 20 would mean bytes, and so delete nearly every build."""
-    if not re.fullmatch(r"0|\d+(\.\d+)?\s*([kmgt]i?b?|b)", str(value).strip(), re.IGNORECASE):
+    if not re.fullmatch(r"0|\d{1,20}(\.\d+)?\s*([kmgt]i?b?|b)", str(value).strip(), re.IGNORECASE):
         raise ValueError("write a size such as 500MB or 20GB")
     return value
+
+
+def _revision(value: object) -> object:
+    if isinstance(value, float):
+        raise ValueError("put the revision in quotes, or it is read as a number")
+    return str(value) if isinstance(value, int | date) else value
 
 
 def _words(value: object) -> object:
@@ -85,19 +92,20 @@ def _names(value: object) -> object:
 
 def _environment(value: object) -> object:
     if isinstance(value, Mapping):
-        return {name: str(text) for name, text in value.items()}
-    if not isinstance(value, list | tuple) or not all(re.match(r"\w+=", str(item)) for item in value):
+        value = [f"{name}={str(text).lower() if isinstance(text, bool) else text}" for name, text in value.items()]
+    if not isinstance(value, list | tuple) or not all(re.match(r"[^\s=]+=", str(item)) for item in value):
         raise ValueError("write each variable as NAME=VALUE")
     return dict(item.split("=", 1) for item in value)
 
 
 Duration = Annotated[float, BeforeValidator(_duration), Field(gt=0, allow_inf_nan=False)]
 Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
-Count = Annotated[int, Field(gt=0)]
+Count = Annotated[int, Field(gt=0, lt=2**31)]
+Length = Annotated[int, Field(ge=0, lt=2**31)]
 Text = Annotated[str, Field(min_length=1)]
 Place = Annotated[Text, AfterValidator(expand_home)]
 File = Annotated[Path, AfterValidator(lambda path: Path(expand_home(str(path))))]
-Revision = Annotated[Text, BeforeValidator(lambda name: str(name) if isinstance(name, int | date) else name)]
+Revision = Annotated[Text, BeforeValidator(_revision)]
 
 
 class _Table(BaseModel):
@@ -107,6 +115,16 @@ class _Table(BaseModel):
         alias_generator=lambda name: name.replace("_", "-"),
         populate_by_name=True,
     )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _usable(cls, value: object, about: ValidationInfo) -> object:
+        """What no program or no JSON can be given, and what pydantic would take for a number."""
+        if isinstance(value, bool) and cls.model_fields[str(about.field_name)].annotation is not bool:
+            raise ValueError("write a value, since this is no switch")
+        if about.field_name != "nightly" and _UNUSABLE.search("".join(texts_in(value))):
+            raise ValueError("write it in valid UTF-8 and without NUL; a symbolic link can stand for such a path")
+        return value
 
 
 class Nightly(_Table):
@@ -146,8 +164,8 @@ class Settings(_Table):
     bench_flags: Words = ()
     pattern: Text | None = None
     metric: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
-    n_prompt: Annotated[int, Field(ge=0)] = 512
-    n_gen: Annotated[int, Field(ge=0)] = 128
+    n_prompt: Length = 512
+    n_gen: Length = 128
     batch_size: Count = 512
     threads: Count | None = None
     cpus: Annotated[tuple[int, ...], BeforeValidator(_cpus), Field(min_length=1)] | None = None
@@ -209,8 +227,13 @@ def option(name: str) -> str:
 def find_file(repo: str) -> Path | None:
     """perfbisect.toml at the top of the repository, else in the current folder."""
     start = Path(expand_home(repo)).absolute()
-    tops = [folder for folder in (start, *start.parents) if start.is_dir() and (folder / ".git").exists()]
-    return next((file for folder in (*tops[:1], Path.cwd()) if (file := folder / FILE_NAME).is_file()), None)
+    tops = [folder for folder in (start, *start.parents) if os.path.isdir(start) and (folder / ".git").exists()]  # noqa: PTH112
+    for file in (folder / FILE_NAME for folder in (*tops[:1], Path.cwd())):
+        if file.is_file():
+            return file
+        if (misnamed := file.with_name(f"{FILE_NAME}.txt")).is_file():  # Notepad adds that, and Explorer hides it
+            raise SettingsError(f"{misnamed} ends in .txt. Rename it to {FILE_NAME}.")
+    return None
 
 
 def load(given: Mapping[str, Any], file: Path | None) -> Settings:
@@ -254,18 +277,13 @@ def _combine(under: Mapping[str, Any], over: Mapping[str, Any], where: Callable[
         if not error["loc"]:
             raise SettingsError(f"{reason}.") from None
         path = [str(part).replace("-", "_") for part in error["loc"][: 1 + (error["loc"][0] == "nightly")]]
-        raise SettingsError(f"{where(*path)} is {error['input']!r}: {reason[0].lower()}{reason[1:]}.") from None
+        # Which part of a mistyped variable is its secret cannot be told.
+        value = "wrong" if path == ["env"] else repr(error["input"])
+        raise SettingsError(f"{where(*path)} is {value}: {reason[0].lower()}{reason[1:]}.") from None
 
 
 def _read(file: Path) -> dict[str, Any]:
-    try:
-        text = from_bytes(file.read_bytes(), cp_isolation=["utf_8", "utf_16"], threshold=math.inf).best()
-        if text is None or (text.encoding != "utf_8" and not text.bom):
-            raise SettingsError(f"{file} is not UTF-8. Save it as UTF-8.")
-        table = tomllib.loads(str(text))
-    except (OSError, tomllib.TOMLDecodeError) as error:
-        raise SettingsError(f"Cannot read {file}: {error}.") from None
-    values = _table(table, Settings, str(file), file.parent)
+    values = _table(read_toml(file), Settings, str(file), file.parent)
     if isinstance(output := values.get("json"), str) and output != "-":
         values["json"] = str(file.parent / expand_home(output))
     if "nightly" in values:
@@ -302,6 +320,8 @@ def _table(table: object, kind: type[_Table], title: str, folder: Path, barred: 
     values = {name.replace("-", "_"): value for name, value in table.items()}
     # A path in the file is relative to the file. What is not there may be a URL or a Hugging Face id.
     for name in _PATH_SETTINGS:
-        if isinstance(value := values.get(name), str) and (path := folder / expand_home(value)).exists():
+        if isinstance(value := values.get(name), str) and re.search(r"[\0-\x1f]", value):
+            raise SettingsError(f"{name} in {title} holds a control character. {BACKSLASHES}")
+        if isinstance(value, str) and os.path.exists(path := folder / expand_home(value)):  # noqa: PTH110
             values[name] = str(path)
     return values
