@@ -13,8 +13,9 @@ import pytest
 from histories import Repo, run
 from perfbisect.lab.home import Home
 from perfbisect.report.charts import forest
+from perfbisect.report.hosts import on_one_scale
 from perfbisect.search import Change
-from perfbisect.workflows.dossier import read_export
+from perfbisect.workflows.dossier import TimedRun, read_export
 from perfbisect.workflows.privacy import anonymous
 from perfbisect.workflows.repeat import rematches
 from perfbisect.workflows.triage.results import Function
@@ -217,6 +218,46 @@ def test_the_headline_does_not_blame_a_whole_range(repo):
     repo.add_script(tg=25, tag="v3")
     repo.start_script()
     assert run("report").out.startswith("## one of v2 to v3 made tg 50% slower")
+
+
+def test_a_slide_is_reported_as_a_range_and_repeated_from_end_to_end(repo):
+    shas = [repo.add_script(tg=50 * 0.99**step, tag=f"v{step + 1}") for step in range(13)]
+    repo.start_script()
+    text = run("report", "--export", "export.json", "--html", "page.html").out
+    assert re.match(r"## v2 to v13 gradually made tg 11% slower", text)
+    for each in (text, Page("page.html").text):
+        assert ("with no single commit to blame" in each, "Culprit" in each) == (True, False)
+    [again] = rematches(read_export(Path("export.json")), {})
+    assert again.request.arguments == [shas[0][:12], shas[-1][:12]]
+
+
+def test_a_culprit_in_a_branch_is_reported_with_its_merge(repo):
+    repo.add_script(tag="v1")
+    repo.git("switch", "--quiet", "--create", "side")
+    before = repo.notes(2, "side")[-1]
+    culprit = repo.add_script(tg=25, subject="the guilty one")
+    repo.git("switch", "--quiet", "main")
+    repo.notes(2)
+    repo.git("merge", "--quiet", "--message", "bring it in", "side")
+    repo.start_script()
+    text = run("report", "--export", "export.json", "--html", "page.html").out
+    assert text.startswith(f"## {culprit[:9]} made tg 50% slower")
+    for each in (text, Page("page.html").text):
+        assert re.search(rf"the guilty one\s+merged by {repo.git('rev-parse', 'HEAD')[:9]} bring it in", each)
+    [again] = rematches(read_export(Path("export.json")), {})
+    assert again.request.arguments == [before[:12], culprit[:12]]
+
+
+def test_a_slow_host_does_not_make_its_commits_look_slow():
+    speeds, rates, timed = (1, 0.5, 0.8), (100, 100, 100, 90), [(0, 0), (0, 1), (1, 1), (1, 2), (2, 2), (2, 3)]
+    runs = [TimedRun("", commit, "", 0, {"tg": speeds[host] * rates[commit]}, host) for host, commit in timed]
+    assert [run.rates["tg"] for run in on_one_scale(runs)] == pytest.approx([rates[commit] for _, commit in timed])
+
+
+def test_a_newer_export_is_left_untouched(tmp_path):
+    (file := tmp_path / "export.json").write_text(text := SAMPLE.read_text().replace('"format": 1', '"format": 2'))
+    ran = run("report", file, "--export", file, "--html", "page.html")
+    assert (ran.status, file.read_text(), Path("page.html").exists()) == (1, text, False)
 
 
 def test_an_own_option_replaces_those_that_it_excludes():

@@ -4,7 +4,7 @@ import re
 
 from rich.console import Console
 
-from perfbisect.search import Change
+from perfbisect.stats.change import Change
 
 _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PIPED_WIDTH = 10_000  # so that each piped line stays one line

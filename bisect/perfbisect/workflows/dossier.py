@@ -10,9 +10,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from perfbisect.errors import UserError
+from perfbisect.files import read_whole
 from perfbisect.lab.home import Home
 from perfbisect.readers import decode
-from perfbisect.search import Change
+from perfbisect.search import Change, Timing
+from perfbisect.search.steps import place_of
 from perfbisect.store import Store
 from perfbisect.workflows import stored
 from perfbisect.workflows.outcome import Bisection
@@ -33,6 +35,8 @@ class TimedRun:
     at: float
     """Seconds since the job's first run."""
     rates: Mapping[str, float]
+    host: int = 0
+    """A cluster's workers are numbered in the order of their first runs."""
 
 
 @dataclass(frozen=True)
@@ -109,22 +113,25 @@ def _alike(one: stored.Result, other: stored.Result) -> bool:
 
 def _runs(store: Store, job: int) -> Iterator[TimedRun]:
     rows = store.runs(job)
+    seen = (each for series in {row[0] for row in rows} for each in store.observations(job, series))
+    places = {each.started: place_of(each.tag)[0] for each in seen if isinstance(each, Timing)}
+    hosts: dict[str, int] = {}
     for series, position, sha, started, rates in rows:
         if not series.startswith("trial "):
-            yield TimedRun(series, position, sha, round(started - rows[0][3], 2), rates)
+            host = hosts.setdefault(places[started], len(hosts))
+            yield TimedRun(series, position, sha, round(started - rows[0][3], 2), rates, host)
 
 
 def read_export(file: Path) -> Dossier:
     """The file is data: nothing in it is run, fetched or opened."""
-    if file.stat().st_size > _LARGEST:
-        raise UserError(f"{file} is larger than {_LARGEST >> 20} MB, the limit for an export.")
+    text = decode(read_whole(file, _LARGEST, "an export"))
     try:
-        data = json.loads(decode(file.read_bytes()), parse_float=_finite, parse_constant=_finite)
+        data = json.loads(text, parse_float=_finite, parse_constant=_finite)
     except FloatingPointError as error:
         raise damaged(file, f"it holds the number {error}") from None
     except (ValueError, RecursionError):
         data = None
-    if not isinstance(data, dict) or not isinstance(data.get("format"), int):
+    if not isinstance(data, dict) or type(data.get("format")) is not int or data["format"] < 1:
         raise UserError(f"{file} is not a whole export. `perfbisect report --export FILE` writes one.")
     if data["format"] > FORMAT_VERSION:
         raise UserError(f"A newer perfbisect wrote {file}. Upgrade to open it.")

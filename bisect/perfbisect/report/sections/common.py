@@ -6,6 +6,7 @@ from typing import Any
 from markupsafe import Markup
 
 from perfbisect.report.document import Block, Cards, Inline, Line, Picture, Sha, Toned, say
+from perfbisect.report.hosts import on_one_scale
 from perfbisect.report.text import word_for
 from perfbisect.search import Change
 from perfbisect.workflows.dossier import TimedRun
@@ -83,4 +84,7 @@ def runs_picture(
 ) -> Iterator[Block]:
     if metrics := [metric for metric in metrics if any(metric in run.rates for run in runs)]:
         caption = "Each dot is one process. Where all colours move together, the machine changed and not the code."
+        if (hosts := len({run.host for run in runs})) > 1:
+            runs = on_one_scale(runs)
+            caption += f" The rates of {hosts} hosts are scaled to the first, by the programs that they share."
         yield Picture("The runs over time", later("over_time", runs, metrics, sides, side_of), f"{caption} {more}")
