@@ -100,6 +100,7 @@ def _environment(value: object) -> object:
 
 Duration = Annotated[float, BeforeValidator(_duration), Field(gt=0, allow_inf_nan=False)]
 Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
+Size = Annotated[ByteSize, BeforeValidator(_size)]
 Count = Annotated[int, Field(gt=0, lt=2**31)]
 Length = Annotated[int, Field(ge=0, lt=2**31)]
 Text = Annotated[str, Field(min_length=1)]
@@ -135,7 +136,7 @@ class Nightly(_Table):
     machine: Text | None = None
     notify: Text | None = None
     accepted: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
-    cache_limit: Annotated[ByteSize, BeforeValidator(_size)] = ByteSize(20 * 10**9)
+    cache_limit: Size | None = None
     yardstick: bool = True
     workloads: dict[Text, dict[str, Any]] = {}
     """By name, the settings in which each differs from the others."""
@@ -148,7 +149,7 @@ class Settings(_Table):
     find: Literal["slowdown", "speedup"] = "slowdown"
 
     build: Text | None = None
-    builder: Literal["cmake", "make", "meson", "python"] | None = None
+    builder: Text | None = None
     build_flags: Words = ()
     cc: Place | None = None
     cxx: Place | None = None
@@ -160,7 +161,7 @@ class Settings(_Table):
     converter: Literal["revision", "builtin"] | None = None
 
     bench: Text | None = None
-    protocol: Literal["bench", "cli"] | None = None
+    protocol: Text | None = None
     bench_flags: Words = ()
     pattern: Text | None = None
     metric: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
@@ -175,6 +176,7 @@ class Settings(_Table):
     confidence: Annotated[float, BeforeValidator(_share), Field(gt=0.5, lt=1)] = 0.99
     budget: Duration = 7200
     timeout: Duration | None = None
+    cache_limit: Size = ByteSize(20 * 10**9)
     cluster: Text | None = None
     group: Text | None = None
     json_file: Annotated[Place | None, Field(alias="json")] = None
@@ -216,7 +218,9 @@ EXCLUSIVE = (
     ("bench", "bench_flags"),
 )
 _PATH_SETTINGS = ("repo", "patch", "model", "shape")
-_NOT_OF_A_WORKLOAD = ("repo", "good", "bad", "find", "budget", "json_file", "nightly")
+_NOT_OF_A_WORKLOAD = ("repo", "good", "bad", "find", "budget", "cache_limit", "json_file", "nightly")
+ONLY_WHERE_OR_WHEN = {"good", "bad", "budget", "cache_limit", "json_file", "nightly", "cluster", "group"}
+"""The settings that have no bearing on what a run measures."""
 DEFAULT_WORKLOAD = "default"
 
 

@@ -51,11 +51,10 @@ class Cluster:
         folder = self.folder / name
         folder.mkdir(exist_ok=True)
         own = {"PERFBISECT_HOME": str(self.home(name)), "PERFBISECT_LOCK": str(folder / "turn"), "TMPDIR": str(folder)}
-        inherited = {name: value for name, value in os.environ.items() if name != "PERFBISECT_JOB"}
         with (folder / "log").open("w") as log:
             command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK]
             self.processes[name] = subprocess.Popen(
-                command, env=inherited | own | variables, cwd=folder, stdout=log, stderr=log
+                command, env=os.environ | own | variables, cwd=folder, stdout=log, stderr=log
             )
 
 

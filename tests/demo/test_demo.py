@@ -12,7 +12,8 @@ from perfbisect.errors import RevisionFailed
 from perfbisect.lab.history import Repository, resolve
 from perfbisect.lab.home import Home
 from perfbisect.lab.kit import Kit
-from perfbisect.lab.lab import LocalLab, Subject
+from perfbisect.lab.lab import Errand, Subject
+from perfbisect.lab.local import LocalLab
 from perfbisect.progress import Silent
 
 
@@ -36,9 +37,9 @@ def test_each_side_of_the_format_change_needs_its_own_converter_and_no_network(m
     lab = LocalLab(Kit.assemble(chosen, home, repository, [old, new], Silent()), [old, new], threading.Event())
     assert "own converter" in lab.open()["conversion"]
     for sha in (old, new):
-        assert lab.measure(Subject(sha), lab.workload, 60, ("pp", "tg")).rates["tg"] > 0
+        assert lab.measure(Errand(Subject(sha), lab.workload, 60, ("pp", "tg"))).rates["tg"] > 0
     with pytest.raises(RevisionFailed, match="exited with status 1"):
-        lab.measure(Subject(new, model_of=old), lab.workload, 60, ())
+        lab.measure(Errand(Subject(new, model_of=old), lab.workload, 60))
     with pytest.raises(RevisionFailed, match="the build exited") as failure:
         lab.ready(Subject(broken))
     assert "'Member' is not a type" in failure.value.log.read_text()

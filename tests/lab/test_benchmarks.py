@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from perfbisect.lab.benchmarks import Workload, benchmarks_for
-from perfbisect.lab.builders import Build, Program
-from perfbisect.lab.builders.roles import candidates
+from perfbisect.lab.builders import QUANTIZE, Build, Program
 from perfbisect.platforms import SHELL
 from perfbisect.settings import Settings
 
@@ -32,14 +31,15 @@ def test_the_users_flag_replaces_ours_since_a_repeated_one_adds_a_test():
 def test_tests_are_told_apart_by_their_lengths_and_the_cold_repetition_is_dropped():
     rows = [(64, 16, 1), (0, 16, 1e9), (512, 0, 1), (64, 0, 2e9)]
     output = "\n".join(f'{{"n_prompt": {p}, "n_gen": {n}, "samples_ns": [7, {ns:.0f}]}}' for p, n, ns in rows)
-    assert benchmarks_for(Settings())[0].rates(output, WORKLOAD) == pytest.approx({"pp": 32, "tg": 16})
+    assert benchmarks_for(Settings())[0].read(output, "", WORKLOAD).rates == pytest.approx({"pp": 32, "tg": 16})
 
 
 def test_programs_are_ranked_by_role():
     names = ["batched-bench", "benchmark", "llama-bench", "test-bench", "llava-cli", "main", "quantize-stats"]
-    assert candidates("bench", names) == ["llama-bench", "batched-bench", "benchmark"]
-    assert candidates("cli", names) == ["main", "llava-cli"]
-    assert candidates("quantize", names) == []
+    bench, cli = (protocol.role for protocol in benchmarks_for(Settings()))
+    assert bench.candidates(names) == ["llama-bench", "batched-bench", "benchmark"]
+    assert cli.candidates(names) == ["main", "llava-cli"]
+    assert QUANTIZE.candidates(names) == []
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=60)

@@ -172,9 +172,9 @@ def test_pruning_many_files_seldom_looks_for_other_jobs():
     home, questions = Home.locate(), []
     home.logs.mkdir(parents=True)
     for number in range(100):
-        (home.logs / f"{number}.log").write_text("x")
-    assert prune(home, 0, (), lambda: True).left == 100
-    assert (prune(home, 0, (), lambda: questions.append(1)).left, questions) == (0, [1])
+        (home.logs / f"worker-{number:012}.log").write_text("x")
+    assert prune(home, 0, is_busy=lambda: True) == 100
+    assert (prune(home, 0, is_busy=lambda: questions.append(1)), questions) == (0, [1])
 
 
 @pytest.fixture

@@ -85,7 +85,7 @@ def test_clean_removes_read_only_files_and_spares_what_is_linked(tmp_path):
         CONVENTIONS.link(folder / "linked", original)
         return {}
 
-    folder, _ = Shelf(Path(os.environ["PERFBISECT_HOME"], "perfbisect-cache/builds")).obtain("key", make)
+    folder, _ = Shelf(Path(os.environ["PERFBISECT_HOME"], "perfbisect-cache/builds")).obtain("0" * 20, make)
     assert (folder / "linked/shard").read_text() == "kept"
     assert run("clean").status == 0
     assert not folder.exists()

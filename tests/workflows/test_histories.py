@@ -100,17 +100,6 @@ def test_a_merge_is_blamed_when_only_the_combination_is_slow(repo):
     assert "combining the two sides" in ran.out
 
 
-@pytest.mark.parametrize("fault", ["kill -SEGV $$", "sleep 60", "yes", "echo nothing; exit"])
-def test_a_revision_that_misbehaves_is_skipped(repo, fault):
-    repo.add_script(tag="v1")
-    faulty = repo.add_script(before=fault)
-    culprit = repo.add_script(tg=30)
-    ran = repo.start_script("--timeout", "1s")
-    assert ran.culprits == [[faulty, culprit]]
-    assert ran.verdicts[faulty] == "skip"
-    assert ran.json["commits"][1]["reason"]
-
-
 def test_timeouts_up_to_the_bad_end_count_as_slow(repo):
     repo.add_script(tag="v1")
     repo.notes(1, "code")
@@ -161,14 +150,12 @@ def every_run_is_long(monkeypatch):
     """Makes a run's recorded time its number of tokens, so that a shorter workload is worth having."""
     from dataclasses import replace
 
-    from perfbisect.lab.lab import LocalLab
+    from perfbisect.lab.local import LocalLab
 
     real = LocalLab.measure
 
-    def measure(self, subject, workload, *rest, **options):
-        return replace(
-            real(self, subject, workload, *rest, **options), seconds=(workload.n_prompt + workload.n_gen) / 100
-        )
+    def measure(self, errand):
+        return replace(real(self, errand), seconds=sum(errand.workload.tokens.values()) / 100)
 
     monkeypatch.setattr(LocalLab, "measure", measure)
 

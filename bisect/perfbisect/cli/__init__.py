@@ -4,6 +4,7 @@ Each imports what it needs only when it runs, so that --help is quick.
 """
 
 import codecs
+import errno
 import io
 import os
 import pkgutil
@@ -46,6 +47,8 @@ class _Commands(click.Group):
             raise  # click ends quietly
         except OSError as error:
             place = f" Check {os.fsdecode(error.filename)}." if isinstance(error.filename, str | bytes) else ""
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                place += " Make room: `perfbisect clean` empties the cache, and PERFBISECT_HOME moves it."
             _stop(f"Error: {error.strerror or error}.{place} The same command then resumes.", _ERROR)
 
 

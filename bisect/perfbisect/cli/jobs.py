@@ -33,12 +33,14 @@ def run_job(
     from perfbisect.report.text import plain
     from perfbisect.workflows.dossier import gather
     from perfbisect.workflows.record import to_json
+    from perfbisect.workflows.upkeep import keep_within
 
     home = Home.locate()
     with measuring() as progress:
         result = work(home, progress)
     output.write_json(to_json(result))
     print_result(output.console, result)
+    keep_within(home, settings.cache_limit)
     page = write_page(home.report(str(result.job)), html(gather(home, result.job)))
     where = f"\nThe report is {page}\nAs Markdown for an issue: perfbisect report {result.job}"
     output.console.print(plain(where + last(result)), soft_wrap=True)

@@ -23,7 +23,6 @@ _OWN = ("branch", "site", "baseline", "fetch", "machine", "notify", "cache_limit
 @click.option("--fetch/--no-fetch", default=None, help="Take the branch from its remote, or as the clone has it.")
 @click.option("--machine", metavar="NAME", help="Names this machine, and gives it its own record in a shared store.")
 @click.option("--notify", metavar="COMMAND", help="Run on news, with the summary on standard input.")
-@click.option("--cache-limit", metavar="SIZE", help="Old builds are deleted down to this size. [20GB]")
 @click.option("--fail-on-regression", is_flag=True, help="Exit with 4 if a regression is announced.")
 @click.option("--accept", metavar="N|SHA", multiple=True, help="Mark a regression as accepted, and measure nothing.")
 @click.option("--import", "importing", is_flag=True, help="Chart the llama-bench results in FILES, as unpaired.")

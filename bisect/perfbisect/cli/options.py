@@ -40,6 +40,7 @@ _OPTIONS = (
     ("--confidence", "SHARE", "The chance that all of a search's intervals hold. [0.99]"),
     ("--budget", "DURATION", "When to stop with what is known. [2h]"),
     ("--timeout", "DURATION", "The limit for one run. [10 times the slower end's time]"),
+    ("--cache-limit", "SIZE", "Afterwards, old builds and models are deleted down to this size. [20GB]"),
     ("--cluster", "ADDRESS", "Build and time on the workers of this Dask scheduler."),
     ("--group", "NAME", "Use only the workers of this kind: its key, or a part of its description."),
     ("--json", "FILE", "Also write the result as JSON; - for standard output."),

@@ -1,8 +1,11 @@
-"""Folders that are made once, under a key, and are never used half-made."""
+"""Folders that are made once, under a key, and are never used half-made or damaged."""
 
+import contextlib
 import hashlib
 import json
-from collections.abc import Callable, Iterable
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +13,10 @@ from filelock import FileLock
 
 from perfbisect.platforms import CONVENTIONS
 
-_DONE = ".perfbisect-done.json"
+Facts = dict[str, Any]
+
+_RECORD = ".perfbisect-done.json"
+_REWRITTEN_BY_USE = {".git", "__pycache__"}
 
 
 def key_of(*parts: object) -> str:
@@ -27,37 +33,86 @@ def digest_of(files: Iterable[Path]) -> str:
     return key_of(digests)
 
 
+def stamp_of(file: Path) -> list[int]:
+    """Changes whenever the file is written."""
+    about = file.stat()
+    return [about.st_size, about.st_mtime_ns, about.st_ctime_ns]
+
+
+class Entry:
+    """A folder that counts once its record is written, and for as long as the files listed there stay the same."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def facts(self, thorough: bool = False) -> Facts | None:
+        """None unless it is finished and whole. A file that nothing has written since is read only if `thorough`."""
+        try:
+            check, facts, files = json.loads((self.folder / _RECORD).read_bytes())
+            if check != key_of(facts, files):
+                return None
+            stamps = {name: stamp_of(self.folder / name) for name in files}
+            doubted = [name for name, (stamp, _) in files.items() if thorough or stamp != stamps[name]]
+            if any(digest_of([self.folder / name]) != files[name][1] for name in doubted):
+                return None
+        except (OSError, ValueError, TypeError):
+            return None
+        with contextlib.suppress(OSError):  # the entry is as good without these
+            os.utime(self.folder)  # pruning goes by it
+            if doubted:
+                self._write(facts, {name: (stamps[name], digest) for name, (_, digest) in files.items()})
+        return dict(facts)
+
+    def finish(self, facts: Facts, sealed: bool, digests: Mapping[str, str]) -> None:
+        """`digests` are those of files that need not be read for it."""
+        files = {str(file.relative_to(self.folder)): file for file in (self._files() if sealed else ())}
+        self._write(facts, {name: (stamp_of(f), digests.get(name) or digest_of([f])) for name, f in files.items()})
+
+    def remove(self) -> None:
+        """The record goes first, so that an interruption cannot leave half an entry that counts."""
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            (self.folder / _RECORD).unlink()
+        CONVENTIONS.remove_tree(self.folder, ignore_errors=True)
+
+    def _files(self) -> Iterator[Path]:
+        for place, folders, names in os.walk(self.folder):
+            folders[:] = set(folders) - _REWRITTEN_BY_USE
+            files = (Path(place, name) for name in names)
+            yield from (file for file in files if stat.S_ISREG(file.lstat().st_mode) and os.access(file, os.R_OK))
+
+    def _write(self, facts: Facts, files: Mapping[str, object]) -> None:
+        draft = self.folder / f"{_RECORD}.{os.getpid()}"
+        draft.write_text(json.dumps([key_of(facts, files), facts, files]))
+        draft.replace(self.folder / _RECORD)
+
+
 class Shelf:
     """One kind of cached thing.
 
     An entry is made at its final path, because build trees and virtual environments cannot be moved.
-    It counts only once its facts are written, which is the last step.
     """
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, sealed: bool = True) -> None:
+        """Unless they are `sealed`, the files of an entry may change."""
+        self.root, self._sealed = root, sealed
 
-    def find(self, key: str) -> dict[str, Any] | None:
+    def find(self, key: str) -> Facts | None:
         """The facts of a finished entry."""
-        try:
-            facts: dict[str, Any] = json.loads((self.root / key / _DONE).read_bytes())
-        except (FileNotFoundError, ValueError):
-            return None
-        return facts
+        return Entry(self.root / key).facts()
 
-    def obtain(self, key: str, make: Callable[[Path], dict[str, Any]]) -> tuple[Path, dict[str, Any]]:
+    def obtain(self, key: str, make: Callable[[Path], Facts], digests: Mapping[str, str] = {}) -> tuple[Path, Facts]:
         """The entry's folder and facts. If it is missing, `make` fills an empty folder and returns the facts."""
-        folder = self.root / key
+        entry = Entry(self.root / key)
         self.root.mkdir(parents=True, exist_ok=True)
         with FileLock(self.root / f"{key}.lock"):
-            if (facts := self.find(key)) is not None:
-                return folder, facts
-            CONVENTIONS.remove_tree(folder, ignore_errors=True)
-            folder.mkdir()
+            if (facts := entry.facts()) is not None:
+                return entry.folder, facts
+            entry.remove()
+            entry.folder.mkdir()
             try:
-                text = json.dumps(make(folder))
-                (folder / _DONE).write_text(text)
+                made: Facts = json.loads(json.dumps(make(entry.folder)))  # as it will be read
+                entry.finish(made, self._sealed, digests)
             except BaseException:
-                CONVENTIONS.remove_tree(folder, ignore_errors=True)
+                entry.remove()
                 raise
-            return folder, json.loads(text)
+            return entry.folder, made

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -26,6 +27,12 @@ def programs_of(command: str) -> list[str]:
     """The word that each of its simple commands starts with."""
     words = [word for word in command_words(command) if not re.match(r"\w+=", word)]
     return [word for before, word in pairwise([";", *words]) if before in (";", "&", "&&", "|", "||", "(")]
+
+
+def installed_programs(command: str | None) -> list[str]:
+    """A digest of each program that the command takes from PATH, such as an interpreter or a compiler."""
+    found = (shutil.which(name) for name in programs_of(command or "") if Path(name).name == name)
+    return [digest_of([Path(file)]) for file in found if file and os.access(file, os.R_OK)]
 
 
 def named_files(words: Iterable[str]) -> Iterator[Path]:

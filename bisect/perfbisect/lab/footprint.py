@@ -10,7 +10,7 @@ import psutil
 from perfbisect.errors import RevisionFailed
 from perfbisect.lab.benchmarks import Workload
 from perfbisect.lab.builders.base import is_library
-from perfbisect.lab.lab import Lab, Subject
+from perfbisect.lab.lab import Errand, Lab, Subject
 from perfbisect.readers import Context, Unreadable, read
 
 
@@ -35,7 +35,7 @@ def footprint(lab: Lab, subject: Subject, workload: Workload, timeout: float) ->
     """From a run of its own, since the looking disturbs the timing."""
     seen = Footprint(set())
     try:
-        lab.measure(subject, workload, timeout, (), watch=seen.look_at)
+        lab.measure(Errand(subject, workload, timeout, watch=seen.look_at))
     except RevisionFailed:  # one stray crash should not cost the rest of an explanation
         return Footprint(set())
     if log := lab.run_log(subject.sha):

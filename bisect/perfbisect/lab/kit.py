@@ -14,12 +14,11 @@ from perfbisect.lab.home import Home
 from perfbisect.lab.hosts import machine
 from perfbisect.lab.hosts.machine import Machine
 from perfbisect.lab.models import Models
-from perfbisect.lab.surroundings import SEARCH_PATHS
+from perfbisect.lab.surroundings import SEARCH_PATHS, inherited
 from perfbisect.progress import Progress
-from perfbisect.settings import Settings
+from perfbisect.settings import ONLY_WHERE_OR_WHEN, Settings
 
-# These say where things are or when to stop. The rest, and what these point to, decide what is measured.
-_NOT_TRAITS = {"repo", "good", "bad", "budget", "json_file", "patch", "model", "shape", "nightly", "cluster", "group"}
+_KNOWN_BY_CONTENT = {"repo", "patch", "model", "shape"}
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,7 @@ class Kit:
         cls, settings: Settings, home: Home, repository: Repository, shas: Collection[str], progress: Progress
     ) -> Self:
         """The build files of `shas` tell which environment variables matter."""
+        home.check_writable()
         if settings.cpus and not settings.cluster:
             machine.check_cpus(settings.cpus)
         own_commands = bool(settings.build or settings.bench)
@@ -81,10 +81,10 @@ class Kit:
         settings = self.settings
         here = [os.environ.get(name) for name in SEARCH_PATHS], machine.describe(), sorted(machine.allowed_cpus())
         return (
-            settings.model_dump(exclude=_NOT_TRAITS),
+            settings.model_dump(exclude=ONLY_WHERE_OR_WHEN | _KNOWN_BY_CONTENT),
             [command_key(command) for command in (settings.build, settings.bench) if command],
             self.checkouts.key,
             self.models and self.models.key,
             self.toolchain.key,
-            *(() if self.group else here),
+            *(() if self.group else (*here, *inherited(settings))),
         )

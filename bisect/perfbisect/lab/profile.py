@@ -15,7 +15,7 @@ from perfbisect.lab.benchmarks import Workload
 from perfbisect.lab.builders.toolchain import find_tool
 from perfbisect.lab.cache import Shelf, key_of
 from perfbisect.lab.hosts.process import Shell
-from perfbisect.lab.lab import Lab, Subject
+from perfbisect.lab.lab import Errand, Lab, Subject
 
 Stack = tuple[str, ...]
 """Functions, outermost first."""
@@ -46,7 +46,8 @@ class Profiler(ABC):
         with tempfile.TemporaryDirectory() as scratch:
             data, frequency = Path(scratch, "profile"), min(frequency, self.fastest)
             with contextlib.suppress(RevisionFailed):  # py-spy can fail after it has written everything
-                if lab.measure(subject, workload, timeout, (), under=self._command(data, frequency)).rates is None:
+                errand = Errand(subject, workload, timeout, under=self._command(data, frequency), second_chance=False)
+                if lab.measure(errand).rates is None:
                     return None
             for stack, samples in self._read(data) if data.exists() else ():
                 seconds[stack] += samples / frequency

@@ -1,79 +1,120 @@
-"""Keeps the cache of builds, objects, model files, logs and report pages within a size."""
+"""What perfbisect has put in its cache, and deleting some or all of that."""
 
 import contextlib
+import math
 import os
-from collections.abc import Callable, Collection, Iterator
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from perfbisect.lab.home import Home
-from perfbisect.platforms import CONVENTIONS
+from perfbisect.lab.cache import Entry
+from perfbisect.lab.home import DISPOSABLE, NOTES, REPOSITORIES, Home
+from perfbisect.lab.hosts.disk import free_bytes
 
+# Anything else there is the user's, who may also have linked one of the folders to a larger disk.
+_KEY = r"(?:[0-9a-f]{20}|[0-9a-f]{32}|[0-9a-f]{40,64}(?:-[0-9a-f]{12})?)(?:\.lock|\.part)?"
+_OWN_NAMES = {
+    "logs": r"(?:[0-9a-f]{12}-[0-9a-f]{6}-\w+|worker-[0-9a-f]{12})\.log",
+    "reports": r"report-(?:\d+|latest|[0-9a-f]{20})\.html",
+    "model-work": r"work|work\.lock|tmp\w{8}",
+    "demo": r"[0-9a-f]{8}(?:\.lock)?",
+}
+_SPARE = 1 << 30  # bytes of the disk that old entries give way for
 _FILES_A_QUESTION = 200  # asking whether the cache is busy opens the lock of every job that there has been
 
 
-@dataclass(frozen=True)
-class Pruned:
-    freed: int
-    left: int
-
-
 @dataclass(frozen=True, order=True)
-class _Entry:
+class Item:
+    """An entry or a single file."""
+
     used: float
     path: Path
     size: int
 
+    def delete(self) -> None:
+        if self.path.is_dir():
+            Entry(self.path).remove()
+        else:
+            self.path.unlink(missing_ok=True)
 
-def entry_of(home: Home, file: Path) -> str | None:
-    """The name of the cache entry that holds `file`, if one does."""
-    return "/".join(file.relative_to(home.cache).parts[:2]) if file.is_relative_to(home.cache) else None
+
+def contents(home: Home) -> dict[str, list[Item]]:
+    """By kind."""
+    return {kind: list(_items(home, [kind])) for kind in sorted((*DISPOSABLE, *NOTES, *REPOSITORIES))}
 
 
-def prune(home: Home, limit: int, kept: Collection[str], is_busy: Callable[[], bool]) -> Pruned:
-    """Delete the oldest entries but those `kept`. Stop if the cache `is_busy`, since any of it may then be in use."""
-    entries = sorted(_entries(home))
-    total = left = sum(entry.size for entry in entries)
-    unasked = 0
-    for entry in entries:
-        if left <= limit:
+def empty(home: Home, items: Iterable[Item]) -> None:
+    for item in items:
+        item.delete()
+    for kind in (*DISPOSABLE, *NOTES, *REPOSITORIES):
+        for folder in (*_folders(home, kind), home.cache / kind):
+            with contextlib.suppress(OSError):  # it still holds something of the user's
+                folder.rmdir()
+
+
+def prune(
+    home: Home,
+    limit: float,
+    kept: Collection[Path] = (),
+    before: float = math.inf,
+    is_busy: Callable[[], bool] = bool,
+    room: int = 0,
+) -> int:
+    """Delete what has lain unused longest, until the rest is within `limit` and the disk has `room`. Returns its size.
+
+    It spares those `kept`, and all that was not last used `before` that time. It stops if the cache `is_busy`.
+    """
+    items = sorted(item for item in _items(home, DISPOSABLE) if item.path.suffix != ".lock")
+    left, unasked = sum(item.size for item in items), 0
+    limit = min(limit, left + free_bytes(home.cache) - room)
+    for item in items:
+        if left <= limit or item.used >= before:
             break
-        if entry_of(home, entry.path) in kept:
+        if item.path in kept:
             continue
-        if not unasked or entry.path.is_dir():
+        if not unasked or item.path.is_dir():
             if is_busy():
                 break
             unasked = _FILES_A_QUESTION
         unasked -= 1
-        _delete(entry.path)
-        left -= entry.size
-    return Pruned(total - left, left)
+        item.delete()
+        item.path.with_name(f"{item.path.name}.lock").unlink(missing_ok=True)
+        left -= item.size
+    return left
 
 
-def _entries(home: Home) -> Iterator[_Entry]:
-    for kind in ("builds", "models", "profiles", "relayed"):
-        for folder in home.shelf(kind).root.glob("*"):
-            if folder.is_dir() and not folder.is_symlink():
-                with contextlib.suppress(FileNotFoundError):
-                    yield _Entry(folder.stat().st_mtime, folder, _size(folder))
-    objects, pages = home.shelf("objects").root.glob("*/*"), home.report("").parent.glob("*")
-    for file in (*objects, *home.logs.glob("*"), *pages):
-        with contextlib.suppress(FileNotFoundError):
-            about = file.lstat()
-            if file.suffix != ".lock":  # an object that builds go on reading is worth more than an old build
-                yield _Entry(max(about.st_atime, about.st_mtime), file, about.st_size)
+def make_room(home: Home, needed: int = 0) -> float:
+    """Where the disk is short, old entries go before a job fails for that. Returns the bytes that are then free."""
+    if free_bytes(home.cache) < needed + _SPARE:
+        prune(home, math.inf, before=home.opened, room=needed + _SPARE)
+    return free_bytes(home.cache)
 
 
-def _size(folder: Path) -> int:
-    return sum(os.lstat(Path(place, name)).st_size for place, _, names in os.walk(folder) for name in names)
+def _folders(home: Home, kind: str) -> list[Path]:
+    """Objects lie a level deeper, by compiler."""
+    root = home.cache / kind
+    return [folder for folder in root.glob("*") if re.fullmatch(_KEY, folder.name)] if kind == "objects" else [root]
 
 
-def _delete(path: Path) -> None:
-    if path.is_dir():
-        # It leaves its name first, so that an interruption cannot leave half a build that counts as whole.
-        doomed = path.with_name(f"pruned{path.name.replace('-', '')}"[:200])
-        CONVENTIONS.remove_tree(doomed, ignore_errors=True)
-        CONVENTIONS.remove_tree(path.rename(doomed), ignore_errors=True)
-    else:
-        path.unlink(missing_ok=True)
-    path.with_name(f"{path.name}.lock").unlink(missing_ok=True)
+def _items(home: Home, kinds: Iterable[str]) -> Iterator[Item]:
+    for kind in kinds:
+        is_ours = re.compile(_OWN_NAMES.get(kind, _KEY)).fullmatch
+        for path in (path for folder in _folders(home, kind) for path in folder.glob("*") if is_ours(path.name)):
+            with contextlib.suppress(FileNotFoundError):
+                about = path.lstat()
+                if path.is_symlink():
+                    continue
+                if path.is_dir():
+                    yield Item(about.st_mtime, path, _size(path))
+                else:  # an object that builds go on reading is worth more than an old build
+                    yield Item(max(about.st_atime, about.st_mtime), path, about.st_size)
+
+
+def _size(folder: str | Path) -> int:
+    with contextlib.suppress(OSError), os.scandir(folder) as found:
+        return sum(
+            _size(each.path) if each.is_dir(follow_symlinks=False) else each.stat(follow_symlinks=False).st_size
+            for each in found
+        )
+    return 0

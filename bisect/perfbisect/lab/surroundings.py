@@ -1,15 +1,31 @@
 """The environment of a benchmark, in which the revision's own code is found before any other copy."""
 
 import os
+import re
 from pathlib import Path
 
 from perfbisect.errors import SettingsError
 from perfbisect.lab.builders import Build
-from perfbisect.lab.commands import command_words, named_files, programs_of
+from perfbisect.lab.commands import command_words, installed_programs, named_files, programs_of
 from perfbisect.settings import Settings
 
 SEARCH_PATHS = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONPATH")
 """Each of these outranks what a program was built or installed with."""
+# What steers the thread pools, allocators, BLAS libraries, GPUs and engines that benchmarks commonly use.
+_STEERS_SPEED = re.compile(
+    r"(G?OMP|KMP|MKL|OPENBLAS|BLIS|VECLIB|RAYON|MALLOC|GGML|LLAMA|CUDA|HIP|HSA|ROCR|PERFBISECT_ENGINE)_\w+"
+    r"|LD_PRELOAD|GLIBC_TUNABLES|DYLD_INSERT_LIBRARIES"
+)
+
+
+def inherited(settings: Settings) -> list[object]:
+    """What the benchmark takes from this machine besides its settings: variables, and interpreters or other tools."""
+    named = re.findall(r"[$%]\{?([A-Za-z_]\w*)", settings.bench or "")
+    names = {name for name in os.environ if name in named or _STEERS_SPEED.fullmatch(name)} - {"PWD", "OLDPWD"}
+    return [
+        *((name, os.environ[name]) for name in sorted(names - settings.env.keys())),
+        *installed_programs(settings.bench),
+    ]
 
 
 class Surroundings:

@@ -11,8 +11,7 @@ from perfbisect.lab.cache import key_of
 from perfbisect.lab.home import Home
 from perfbisect.lab.hosts import machine
 from perfbisect.lab.hosts.process import Shell
-from perfbisect.lab.hosts.turns import turn
-from perfbisect.lab.lab import LocalLab
+from perfbisect.lab.local import LocalLab
 from perfbisect.lab.models.shape import default_shape
 from perfbisect.readers import Unreadable, read
 from perfbisect_engine.weights.checkpoint import Checkpoint
@@ -23,7 +22,7 @@ _TIMEOUT = 120  # seconds; it takes about one
 
 def engine_rates(lab: LocalLab) -> dict[str, float]:
     """Empty where the engine cannot run."""
-    with turn(lab.cancel):
+    with lab.turn():
         return _rates(lab.home, lab.kit.settings.cpus, lab.cancel)
 
 

@@ -1,8 +1,10 @@
 """How a system names programs, treats files and provides compilers. The defaults are those of POSIX."""
 
+import contextlib
 import os
 import shutil
 import signal
+import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
@@ -38,6 +40,8 @@ class Conventions:
 
     def crash(self, status: int) -> str | None:
         """What ended a process, if its exit status says that it did not end by itself."""
+        if status == -9:
+            return "killed, perhaps for lack of memory"
         return signal.strsignal(-status) if status < 0 else None
 
     def compiler_off_path(self) -> str:
@@ -49,7 +53,12 @@ class Conventions:
         return {}
 
     def remove_tree(self, folder: Path, ignore_errors: bool = False) -> None:
-        shutil.rmtree(folder, ignore_errors=ignore_errors)
+        try:
+            shutil.rmtree(folder)
+        except OSError:
+            with contextlib.suppress(*[OSError] * ignore_errors):
+                _allow_deleting(folder)
+            shutil.rmtree(folder, ignore_errors=ignore_errors)
 
     def link(self, place: Path, target: Path) -> None:
         """Make the file or folder `target` readable at `place` too."""
@@ -66,3 +75,11 @@ class Conventions:
     def obstacles(self) -> Iterator[tuple[str, str]]:
         """The system's settings that can break a build, each by name and with its remedy."""
         return iter(())
+
+
+def _allow_deleting(folder: Path) -> None:
+    """Some builds leave folders that may not be written, as Go does with its modules."""
+    if folder.is_dir() and not folder.is_symlink():
+        folder.chmod(stat.S_IRWXU)
+        for inner in folder.iterdir():
+            _allow_deleting(inner)

@@ -58,6 +58,10 @@ class Hardware(ABC):
         """The bytes that a benchmark can have."""
         return psutil.virtual_memory().available
 
+    def is_exhausted_by(self, pid: int) -> bool:
+        """Whether a process and its children must be ended before the machine hangs. Most systems see to that."""
+        return False
+
 
 def within(cores: Iterable[Core], allowed: Collection[int]) -> list[Core]:
     return [Core(cpus, core.kind, core.node) for core in cores if (cpus := core.cpus.intersection(allowed))]

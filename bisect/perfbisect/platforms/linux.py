@@ -1,14 +1,20 @@
 """Linux, which describes itself in /proc and /sys. The engine reads those too, and its answers are used here."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Collection
 from pathlib import Path
 
+import psutil
+
 from perfbisect.platforms.conventions import Conventions
 from perfbisect.platforms.hardware import EFFICIENCY, PERFORMANCE, Core, Hardware
 from perfbisect_engine import cpus as engine
 from perfbisect_engine.cpus import read_text
+
+_RESERVE = 0.02  # of the memory, with swap counted as free: swapping may be the very slowdown that is sought
+_GREEDY = 0.25  # of the memory; a process that holds less is not why it ran out
 
 
 class LinuxConventions(Conventions):
@@ -54,6 +60,16 @@ class LinuxHardware(Hardware):
 
     def allowed_cpus(self) -> set[int]:
         return engine.allowed_cpus()
+
+    def is_exhausted_by(self, pid: int) -> bool:
+        """Linux ends a process only after it has evicted every other program's code, which can take minutes."""
+        memory = psutil.virtual_memory()
+        if memory.available > (reserve := _RESERVE * memory.total) or psutil.swap_memory().free > reserve:
+            return False
+        with contextlib.suppress(psutil.Error):
+            usage = [each.memory_info() for each in (psutil.Process(pid), *psutil.Process(pid).children(True))]
+            return bool(sum(each.rss - getattr(each, "shared", 0) for each in usage) > _GREEDY * memory.total)
+        return False
 
     # These three stay within a container's limits.
 

@@ -10,9 +10,9 @@ from perfbisect.errors import RevisionFailed
 from perfbisect.lab.cluster.connection import WorkerLost
 from perfbisect.lab.cluster.groups import Group, Setback, Work, Worker
 from perfbisect.lab.cluster.lab import ClusterLab
-from perfbisect.lab.cluster.station import Errand
+from perfbisect.lab.cluster.station import Order
 from perfbisect.lab.hosts.process import Cancelled
-from perfbisect.lab.lab import TooSlow
+from perfbisect.lab.lab import Errand, TooSlow
 from perfbisect.progress import counted
 from perfbisect.search import Block, Build, Planner, Roster, Task, TimedOut
 from perfbisect.workflows.runner import Runner
@@ -36,8 +36,8 @@ class Crew:
                 break
             if job.stop.is_set():
                 raise Cancelled
-            while future := self._group.start(self._choose):
-                self._running[future] = self._chosen
+            while started := self._group.start(self._roster.assign, self._work):
+                self._running[started[1]] = started[0]
             building = sum(isinstance(task, Build) for task in self._running.values())
             busy = f"{counted(building, 'worker')} building, {len(self._running) - building} timing"
             job.progress.step(f"{self._runner.activity}: {busy}", timing=True)
@@ -50,18 +50,10 @@ class Crew:
                 record = _nothing
             self._roster.finish(task, record)
 
-    def _choose(self, workers: int) -> Work[Record] | None:
-        if (task := self._roster.assign(workers)) is None:
-            return None
-        self._chosen = task
+    def _work(self, task: Task) -> Work[Record]:
         if isinstance(task, Build):
             return partial(self._build, task.commits[0])
-        errands = []
-        for run in task.runs:
-            side, (workload, metrics, tries) = self._runner.side_at(run.commit), self._runner.plan(run, self._metrics)
-            errands.append(
-                Errand(self._lab(run.commit).order, side.subject, workload, side.study.timeout, metrics, tries)
-            )
+        errands = [(self._lab(run.commit).order, self._runner.errand(run, self._metrics)) for run in task.runs]
         slow = {seen.commit for seen in self._runner.seen if isinstance(seen, TimedOut)}
         return partial(self._time, task, errands, slow)
 
@@ -72,21 +64,21 @@ class Crew:
         except RevisionFailed as failure:
             raise Setback(failure, partial(note, failure, time.monotonic() - start)) from None
 
-    def _time(self, block: Block, errands: list[Errand], slow: set[int], worker: Worker) -> Record:
+    def _time(self, block: Block, errands: list[tuple[Order, Errand]], slow: set[int], worker: Worker) -> Record:
         """The `slow` commits are known to time out, so it is no fault of the worker's if they do."""
         for position in block.commits:
             self._build(position, worker)
         outcomes = self._lab(block.commits[0]).run_block(worker, errands)
-        taken = list(zip(block.taken_on(worker.id), outcomes, strict=False))
+        taken = list(zip(block.taken_on(worker.id), errands, outcomes, strict=False))
 
         def record() -> None:
-            for run, outcome in taken:
+            for run, (_, errand), outcome in taken:
                 if isinstance(outcome, RevisionFailed):
                     self._runner.skip(run.commit, outcome, 0, ran=True)
                 else:
-                    self._runner.note(run, outcome)
+                    self._runner.note(run, errand, outcome)
 
-        for run, outcome in taken:
+        for run, _, outcome in taken:
             if isinstance(outcome, RevisionFailed):
                 raise Setback(outcome, record)
             if outcome.rates is None and run.commit not in slow:

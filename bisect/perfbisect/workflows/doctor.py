@@ -1,7 +1,5 @@
 """Whether this machine can build and time."""
 
-import os
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -10,6 +8,7 @@ from perfbisect.lab import spoilers
 from perfbisect.lab.builders.toolchain import find_tool, version_of
 from perfbisect.lab.home import Home
 from perfbisect.lab.hosts import machine
+from perfbisect.lab.hosts.disk import free_bytes, is_writable
 from perfbisect.platforms import CONVENTIONS
 
 Level = Literal["ok", "note", "missing"]
@@ -46,9 +45,8 @@ def examine(home: Home) -> Iterator[Check]:
     yield Check("Load", "note" if load else "ok", load or "nothing else is running")
     yield Check("Power", "note" if battery else "ok", battery or machine.power_source())
     for name, folder in (("Store", home.data), ("Cache", home.cache)):
-        existing = next(parent for parent in (folder, *folder.parents) if parent.exists())
-        free = shutil.disk_usage(existing).free
-        if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        free = free_bytes(folder)
+        if not is_writable(folder):
             yield Check(name, "missing", f"{folder} cannot be written; set PERFBISECT_HOME to another folder")
         else:
             yield Check(name, "ok" if free > _ENOUGH_DISK else "note", f"{folder}, {free / 1e9:.0f} GB free")

@@ -13,7 +13,6 @@ from perfbisect.errors import UserError
 from perfbisect.lab.cache import key_of
 from perfbisect.lab.history import Commit, Repository, resolve
 from perfbisect.lab.home import Home
-from perfbisect.lab.hosts.process import adopt_children
 from perfbisect.lab.kit import Kit
 from perfbisect.progress import Progress
 from perfbisect.store import JobRow, Store
@@ -61,6 +60,7 @@ def find_commit(repository: Repository, name: str, progress: Progress, option: s
     return commit
 
 
+_PROBE = 0.5  # seconds; longer than another command holds a lock just to see whether it is free
 _stops: WeakSet[threading.Event] = WeakSet()
 
 
@@ -72,15 +72,19 @@ def stop_all() -> None:
 
 def job_lock(home: Home, key: str) -> FileLock:
     """Held while the job runs."""
-    return FileLock(home.locks / f"{key}.lock", timeout=0)
+    return FileLock(home.locks / f"{key}.lock", timeout=_PROBE)
 
 
 def is_running(home: Home, key: str) -> bool:
     try:
-        with job_lock(home, key):
+        with job_lock(home, key).acquire(timeout=0):
             return False
     except Timeout:
         return True
+
+
+def any_running(home: Home, but: str = "") -> bool:
+    return any(is_running(home, lock.stem) for lock in home.locks.glob("*.lock") if lock.stem != but)
 
 
 @contextmanager
@@ -98,7 +102,6 @@ def open_job(key: str, kit: Kit, fresh: bool = False, names: tuple[str | None, s
     except Timeout:
         raise UserError("This job is already running. `perfbisect status` shows how far it is.") from None
     with lock, Store(home.store) as store:
-        adopt_children(key_of(home.data, key))
         row = None if fresh else store.latest_job(key)
         row = row or store.new_job(key, kit.checkouts.repository.name, *names or (settings.good, settings.bad))
         job = Job(**vars(kit), store=store, row=row, stop=stop)

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 from perfbisect.errors import UserError
 from perfbisect.search import Change
-from perfbisect.settings import EXCLUSIVE, Settings
+from perfbisect.settings import EXCLUSIVE, ONLY_WHERE_OR_WHEN, Settings
 from perfbisect.workflows.dossier import Dossier
 from perfbisect.workflows.outcome import Bisection
-from perfbisect.workflows.request import NOT_WHAT_IS_MEASURED, Options, Request
+from perfbisect.workflows.request import Options, Request
 from perfbisect.workflows.triage.results import Compared, Explained
 from perfbisect.workflows.triage.sides import WORKING_TREE
 
 # A file has no say in which repository or cluster is used, or in what is written.
-_ACCEPTED = Settings.model_fields.keys() - NOT_WHAT_IS_MEASURED - {"repo", "find"}
+_ACCEPTED = Settings.model_fields.keys() - ONLY_WHERE_OR_WHEN - {"repo", "find"}
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,11 @@ from typing import Any
 
 from perfbisect.platforms import SHELL
 from perfbisect.redaction import HIDDEN, redact, redact_variable
-from perfbisect.settings import Settings, option
+from perfbisect.settings import ONLY_WHERE_OR_WHEN, Settings, option
 
 Options = Mapping[str, Sequence[str]]
 """For each setting, its values as a user would type them."""
 
-NOT_WHAT_IS_MEASURED = {"good", "bad", "budget", "json_file", "nightly", "cluster", "group"}
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Request:
     @classmethod
     def of(cls, command: str, settings: Settings, *arguments: str, **more: Sequence[str]) -> "Request":
         """With every setting that is not at its default, wherever it was given."""
-        chosen = settings.model_dump(exclude=NOT_WHAT_IS_MEASURED, exclude_defaults=True)
+        chosen = settings.model_dump(exclude=ONLY_WHERE_OR_WHEN, exclude_defaults=True)
         options = {**more} | {name: _typed(name, value) for name, value in chosen.items() if name not in more}
         return cls(command, arguments, options).redacted()
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from perfbisect.errors import RevisionFailed
 from perfbisect.lab.benchmarks import Workload
 from perfbisect.lab.hosts.process import Cancelled
-from perfbisect.lab.lab import EndFailed, Measured, Ready, Subject
+from perfbisect.lab.lab import EndFailed, Errand, Measured, Ready, Subject
 from perfbisect.search import Built, Observation, Run, Skipped, TimedOut, Timing
 from perfbisect.workflows.job import Job
 from perfbisect.workflows.study import Study
@@ -43,27 +43,27 @@ class Runner:
             raise Cancelled
         side = self.side_at(step.commit)
         self.job.progress.step(f"{self.activity}: timing {side.subject.sha[:9]}", timing=True)
-        workload, metrics, tries = self.plan(step, metrics)
-        start = time.monotonic()
+        errand, start = self.errand(step, metrics), time.monotonic()
         try:
-            outcome = side.study.lab.measure(side.subject, workload, side.study.timeout, metrics, tries=tries)
+            outcome = side.study.lab.measure(errand)
         except RevisionFailed as failure:
             self.skip(step.commit, failure, time.monotonic() - start, ran=True)
         else:
-            self.note(step, outcome)
+            self.note(step, errand, outcome)
 
-    def plan(self, step: Run, metrics: tuple[str, ...]) -> tuple[Workload, tuple[str, ...], int]:
-        """The workload, the metrics that it must yield, and the number of tries."""
+    def errand(self, step: Run, metrics: tuple[str, ...]) -> Errand:
         side, metrics = self.side_at(step.commit), step.metrics or metrics
-        # A program that has worked before gets a second chance: one stray crash should not hide it for good.
-        worked = side.subject.sha in side.study.ends or any(
-            isinstance(s, Timing) and s.commit == step.commit for s in self.seen
-        )
-        return side.study.workload_for(metrics, side.workload), metrics, 1 + worked
+        return Errand(side.subject, side.study.workload_for(metrics, side.workload), side.study.timeout, metrics)
 
-    def note(self, step: Run, measured: Measured) -> None:
-        side, seen = self.side_at(step.commit), measured.observation(step.commit, step.tag)
-        self.record(seen, side.study.too_slow(side.subject.sha) if isinstance(seen, TimedOut) else None)
+    def note(self, step: Run, errand: Errand, measured: Measured) -> None:
+        study, seen = self.side_at(step.commit).study, measured.observation(step.commit, step.tag)
+        earlier = {type(each) for each in self.seen if each.commit == step.commit}
+        if Skipped in earlier:  # by the run before it in a block
+            return
+        if objection := study.objection(errand, measured, passed=Timing in earlier):
+            self.skip(step.commit, objection, measured.seconds, ran=True)
+        else:
+            self.record(seen, study.too_slow(errand.subject.sha) if isinstance(seen, TimedOut) else None)
 
     def note_build(self, position: int, outcome: Ready | RevisionFailed, seconds: float) -> None:
         """`seconds` is what a failure took."""

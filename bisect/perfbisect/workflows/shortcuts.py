@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from perfbisect.lab.benchmarks import Workload
-from perfbisect.lab.lab import EndFailed, LocalLab, Subject
+from perfbisect.lab.lab import EndFailed, Subject
+from perfbisect.lab.local import LocalLab
 from perfbisect.lab.prior import Prior, Weights
 from perfbisect.lab.profile import kept_self_times
 from perfbisect.search import Change, Goal, Timing, unexplained
@@ -62,8 +63,7 @@ def profile_seconds(study: Study, workload: Workload) -> float:
 
 
 def _test_seconds(study: Study, workload: Workload) -> float:
-    lengths = {"pp": workload.n_prompt, "tg": workload.n_gen}
-    return max(sum(lengths[metric] / trial.rates[metric] for metric in workload.metrics) for trial in study.trials)
+    return max(sum(count / trial.rates[metric] for metric, count in workload.tokens.items()) for trial in study.trials)
 
 
 def on_shorter_workload(study: Study, asked: Inquiry) -> Inquiry | None:

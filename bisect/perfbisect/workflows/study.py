@@ -1,7 +1,7 @@
 """What all the measurements of some revisions share: the lab, the metrics and the time that a run may take."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, replace
 
 from perfbisect.errors import RevisionFailed
 from perfbisect.lab import spoilers
@@ -9,10 +9,11 @@ from perfbisect.lab.benchmarks import Workload
 from perfbisect.lab.cache import key_of
 from perfbisect.lab.cluster.lab import ClusterLab
 from perfbisect.lab.history import Commit
-from perfbisect.lab.hosts.turns import turn
-from perfbisect.lab.lab import FIRST_TIMEOUT, EndFailed, LocalLab, Subject, TooSlow, UnreadableOutput
+from perfbisect.lab.lab import FIRST_TIMEOUT, EndFailed, Errand, Measured, Subject, TooSlow, UnreadableOutput
+from perfbisect.lab.local import LocalLab
 from perfbisect.search import Goal, TimedOut, Timing
 from perfbisect.workflows.job import Job
+from perfbisect.workflows.vetting import TOO_FAST, Vetting, is_suspiciously_quiet, shirking_end
 
 # Without --timeout, a run may take this many times what the ends took, and never less than the floor in seconds.
 _BAD_END_FACTOR, _BAD_END_FLOOR = 30, 60
@@ -29,7 +30,8 @@ class Study:
         self.job = job
         good, *others = ends
         self.ends = tuple(end.sha for end in ends)
-        self._devices = job.home.shelf("devices")  # what the first runs said, for a job that resumes
+        self._firsts: dict[tuple[str, Workload], Measured] = {}
+        self._vetting = Vetting(self.ends, self._run_end)
         settings = job.settings
         if not job.group:
             job.warn(spoilers.of_settings(job))
@@ -58,6 +60,7 @@ class Study:
         if self.trials == trials:
             self.timeout = settings.timeout or max(_FLOOR, *(_FACTOR * trial.seconds for trial in trials))
         self.goal = Goal(metrics, settings.min_effect, settings.confidence, settings.find)
+        self._check_the_work()
         self._name_devices()
         if benchmark.resizable:
             self.setup["workload"] = str(self.workload)
@@ -65,9 +68,18 @@ class Study:
             is_ours = self.setup["builder"] not in ("command", "python")
             self.setup["compiler"] = job.toolchain.description + ("" if is_ours else ", if the build uses `cc`")
 
+    def _check_the_work(self) -> None:
+        firsts = {sha: self._firsts[sha, self.workload] for sha in self.ends}
+        if self.lab.benchmark.resizable and (shirking := shirking_end(firsts, self.workload.tokens)):
+            raise EndFailed(shirking[0], RevisionFailed(shirking[1], self.lab.run_log(shirking[0])))
+        for sha, first in firsts.items():
+            if is_suspiciously_quiet(first, [firsts[end] for end in self.ends if end != sha], self.goal.metrics):
+                what = f"{sha[:9]} is over {TOO_FAST} times as fast as the other end, and prints much less."
+                self.job.warn([f"{what} Check that it does the same work."])
+
     def _name_devices(self) -> None:
-        said = (self._devices.find(key_of(self.job.row.id, self.job.scope, sha)) for sha in self.ends)
-        if any(devices := dict.fromkeys(facts["device"] for facts in said if facts)):
+        firsts = (self._firsts[sha, self.workload] for sha in self.ends)
+        if any(devices := dict.fromkeys(first.device for first in firsts if first.rates)):
             self.setup["device"] = names = " then ".join(device or "no GPU" for device in devices)
             if len(devices) > 1:
                 advice = "A build option may have been renamed: give --build-flags both of its names."
@@ -83,18 +95,35 @@ class Study:
     def trial(self, sha: str, workload: Workload, metrics: Sequence[str]) -> Timing | TimedOut:
         """One run of an end that no statistic uses, taken once per job."""
         job, name = self.job, f"trial {key_of(sha, self.ends, workload)}{self.job.scope}"
-        for stored in job.store.observations(job.row.id, name):
-            if isinstance(stored, Timing) or (isinstance(stored, TimedOut) and sha != self.ends[0]):
-                return stored
+        shelf, key = job.home.shelf("first-runs"), key_of(job.row.id, job.row.started, name)
+        if said := shelf.find(key):
+            measured = Measured(**said)
+        elif (measured := self._run_end(sha, workload, metrics, name)).rates or sha != self.ends[0]:
+            shelf.obtain(key, lambda _: asdict(measured))
+        self._firsts[sha, workload] = measured
+        self._vetting.saw_end(sha, workload, measured)
+        # The store's is the same after the cache has been emptied, and so are the choices that rest on it.
+        stored = (seen for seen in job.store.observations(job.row.id, name) if isinstance(seen, Timing))
+        return next(stored, measured.observation(0, "trial"))
+
+    def objection(self, errand: Errand, measured: Measured, passed: bool) -> RevisionFailed | None:
+        """Is shown every run. Why it cannot count, if the revision seems to skip the work and has not `passed`."""
+        sha = errand.subject.sha
+        if errand.subject.model_of:
+            return None
+        if sha in self.ends:
+            self._vetting.saw_end(sha, errand.workload, measured)
+        elif not passed and (reason := self._vetting.objection(errand, measured)):
+            return RevisionFailed(reason, self.lab.run_log(sha))
+        return None
+
+    def _run_end(self, sha: str, workload: Workload, metrics: Collection[str], name: str = "trial again") -> Measured:
         try:
-            measured = self.lab.measure(Subject(sha), workload, self.timeout, metrics)
+            measured = self.lab.measure(Errand(Subject(sha), workload, self.timeout, metrics))
         except RevisionFailed as failure:
-            raise EndFailed(sha, failure) from None
-        seen = measured.observation(0, "trial")
-        if measured.rates:
-            self._devices.obtain(key_of(job.row.id, job.scope, sha), lambda _: {"device": measured.device})
-        job.store.add(job.row.id, name, sha, seen)
-        return seen
+            raise EndFailed(sha, failure, self.lab) from None
+        self.job.store.add(self.job.row.id, name, sha, measured.observation(0, "trial"))
+        return measured
 
     def too_slow(self, sha: str) -> TooSlow:
         return TooSlow(f"the benchmark was still running after {self.timeout:g} s", self.lab.run_log(sha))
@@ -110,5 +139,5 @@ class Study:
 
 
 def _spoilers(lab: LocalLab) -> list[str]:
-    with turn(lab.cancel):  # the load of our own other workers does not count
+    with lab.turn():  # the load of our own other workers does not count
         return [*spoilers.of_machine(), *spoilers.of_settings(lab.kit)]

@@ -1,13 +1,18 @@
 """Looking at the stored jobs, and tidying up."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from perfbisect.errors import UserError
+from perfbisect.lab import pruning
 from perfbisect.lab.home import Home
-from perfbisect.platforms import CONVENTIONS
+from perfbisect.lab.pruning import Item
 from perfbisect.store import JobRow, Store, Totals
-from perfbisect.workflows.job import is_running
+from perfbisect.workflows.job import any_running, is_running
+from perfbisect.workflows.nightly.records import State
+from perfbisect.workflows.record import adapter
 
 
 @dataclass(frozen=True)
@@ -37,19 +42,20 @@ def _state(row: JobRow, running: bool) -> str:
 
 def clean(home: Home, everything: bool, dry_run: bool) -> dict[str, int]:
     """Delete the caches, and with `everything` the store. Returns the bytes that each held."""
-    if any(is_running(home, lock.stem) for lock in home.locks.glob("*.lock")):
+    if any_running(home):
         raise UserError("A job is running and needs the cache. Let it finish or stop it, then clean.")
-    paths = sorted(home.cache.glob("*"))
-    if everything:
-        paths += sorted(home.data.glob(f"{home.store.name}*"))
-    sizes = {path.name: _size(path) for path in paths}
-    for path in () if dry_run else paths:
-        if path.is_dir() and not path.is_symlink():
-            CONVENTIONS.remove_tree(path)
-        else:
-            path.unlink()
-    return sizes
+    contents = pruning.contents(home)
+    parts = [home.store.with_name(home.store.name + ending) for ending in ("", "-wal", "-shm")] * everything
+    contents[home.store.name] = [Item(0, file, file.stat().st_size) for file in parts if file.exists()]
+    if not dry_run:
+        pruning.empty(home, chain(*contents.values()))
+    return {name: sum(item.size for item in items) for name, items in contents.items() if items}
 
 
-def _size(path: Path) -> int:
-    return sum(file.lstat().st_size for file in (path, *path.rglob("*")) if not file.is_dir())
+def keep_within(home: Home, limit: int, kept: Collection[Path] = (), own_lock: str = "") -> int:
+    """Prune the cache, unless another job runs. What any nightly compares with stays. Returns the bytes left."""
+    with Store(home.store) as store:
+        states = map(adapter(State).validate_json, store.nightly.states().values())
+    tracks = [track for state in states for track in state.tracks.values()]
+    references = (home.cache / name for track in tracks for names in track.cached.values() for name in names)
+    return pruning.prune(home, limit, {*kept, *references}, is_busy=lambda: any_running(home, but=own_lock))

@@ -7,13 +7,14 @@ from statistics import harmonic_mean
 
 from perfbisect.errors import SettingsError
 from perfbisect.lab.benchmarks.base import Benchmark, Workload
-from perfbisect.lab.builders import Build
+from perfbisect.lab.builders import Build, Role
 from perfbisect.readers import Measurement
 from perfbisect.settings import Settings
 
 
 class BenchProtocol(Benchmark):
-    role = "bench"
+    description, rank = "llama-bench's protocol", 10
+    role = Role("bench", ("bench", "benchmark"))
     readable = ("pp", "tg")
     independent_tests = True
 
@@ -40,10 +41,10 @@ class BenchProtocol(Benchmark):
             "-ctv --cache-type-v": "f16",
             "--no-warmup": None,
         }
-        return self.arguments(build.programs["bench"], always, if_known)
+        return self.arguments(build, always, if_known)
 
     def select(self, measurements: Sequence[Measurement], workload: Workload) -> Iterable[Measurement]:
-        asked = {"pp": workload.n_prompt, "tg": workload.n_gen}
+        asked = workload.tokens
         for measurement in measurements:
             if measurement.metric in asked and measurement.tokens in (None, asked[measurement.metric]):
                 warm = measurement.samples[1:]

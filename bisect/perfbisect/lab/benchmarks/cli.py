@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from perfbisect.lab.benchmarks.base import Benchmark, Workload
-from perfbisect.lab.builders import Build
+from perfbisect.lab.builders import Build, Role
 from perfbisect.readers import Measurement
 
 _WORD = "a"  # one token in most vocabularies, and two where the space is a token of its own
@@ -12,7 +12,8 @@ _SPARE_CONTEXT = 32  # tokens; these programs want some room beyond the prompt a
 
 
 class CliProtocol(Benchmark):
-    role = "cli"
+    description, rank = "llama-cli's protocol", 20
+    role = Role("cli", ("completion", "main", "cli"))
 
     def command(self, build: Build, model: Path | None, workload: Workload) -> list[str]:
         always = {
@@ -29,7 +30,7 @@ class CliProtocol(Benchmark):
             "--ignore-eos": None,
             "-no-cnv --no-conversation": None,
         }
-        return self.arguments(build.programs["cli"], always, if_known)
+        return self.arguments(build, always, if_known)
 
     def obeys(self, setting: str) -> bool:
         return setting != "repetitions"

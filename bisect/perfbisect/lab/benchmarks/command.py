@@ -11,6 +11,7 @@ from perfbisect.settings import Settings
 
 
 class UserBenchmark(Benchmark):
+    description = "the --bench command"
     role = None
 
     def __init__(self, settings: Settings) -> None:

@@ -1,6 +1,6 @@
-"""Source to programs. A new build system is one `Builder` in a file of its own, listed in `builds.BUILDERS`."""
+"""Source to programs. A new build system is one `Builder` in a file of its own in `systems`."""
 
-from perfbisect.lab.builders.builds import Archive, Build, Builds, NoProgram, Program, Wanted
-from perfbisect.lab.builders.roles import Role
+from perfbisect.lab.builders.builds import Archive, Build, Builds, Program, Wanted
+from perfbisect.lab.builders.roles import QUANTIZE, NoProgram, Role
 
-__all__ = ["Archive", "Build", "Builds", "NoProgram", "Program", "Role", "Wanted"]
+__all__ = ["QUANTIZE", "Archive", "Build", "Builds", "NoProgram", "Program", "Role", "Wanted"]

@@ -45,6 +45,8 @@ class Workspace:
     shell: Shell
     flags: Sequence[str]
     jobs: int
+    wants: Callable[[str], bool]
+    """Whether a program of this name may be asked for."""
 
     @cached_property
     def output(self) -> Path:
@@ -92,6 +94,8 @@ class Builder(ABC):
     """Builds one workspace."""
 
     name: ClassVar[str]
+    rank: ClassVar[int] = 100
+    """Of the builders that a revision has, the lowest is used."""
     tool: ClassVar[str | None] = None
     """The program that the user has to install."""
     needs_compiler: ClassVar[bool] = True
@@ -103,6 +107,11 @@ class Builder(ABC):
     @classmethod
     @abstractmethod
     def detects(cls, tree: Tree) -> bool: ...
+
+    @classmethod
+    def leads(cls, tree: Tree, others: Collection[str], programs: Collection[str]) -> bool:
+        """Whether it goes before the `others` that were detected, whatever their rank. --bench runs `programs`."""
+        return False
 
     @abstractmethod
     def configure(self) -> Mapping[str, Path]:

@@ -4,39 +4,34 @@ import os
 import re
 import tarfile
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from perfbisect.errors import RevisionFailed
-from perfbisect.lab.builders.base import Builder, Tree, Workspace, is_program
-from perfbisect.lab.builders.cmake import CMake
+from perfbisect.errors import RevisionFailed, SettingsError
+from perfbisect.lab.builders.base import Builder, Tree, Workspace
 from perfbisect.lab.builders.command import UserCommand
-from perfbisect.lab.builders.make import Make
-from perfbisect.lab.builders.meson import Meson
-from perfbisect.lab.builders.python import Python
-from perfbisect.lab.builders.roles import Help, Role, ask_help, candidates
+from perfbisect.lab.builders.roles import QUANTIZE, Role, find_programs
 from perfbisect.lab.builders.toolchain import Toolchain
 from perfbisect.lab.cache import key_of
 from perfbisect.lab.commands import command_key, programs_of
 from perfbisect.lab.history import Checkouts
 from perfbisect.lab.home import Home
 from perfbisect.lab.hosts import machine
+from perfbisect.lab.hosts.disk import check_not_full, still_there
 from perfbisect.lab.hosts.process import Shell
 from perfbisect.platforms import CONVENTIONS
+from perfbisect.plugins import implementations
 from perfbisect.settings import Settings
 
-BUILDERS: tuple[type[Builder], ...] = (CMake, Meson, Make, Python)
-"""In order of preference."""
+BUILDERS: list[type[Builder]] = implementations(f"{__package__}.systems", Builder)
 
-_FACTS = 2  # raise it when a build's facts gain a key, so that older entries are not used
+_FACTS = 3  # raise it when a build's facts gain a key, so that older entries are not used
 _BLAMES_GIT = re.compile(r"^fatal: |submodule|\b0\.0\.0\b", re.MULTILINE)
-
-
-class NoProgram(RevisionFailed):
-    """The revision has no program in the role that the benchmark needs."""
+# Races between make's jobs, downloads and a lack of memory fail a build only sometimes. The objects are kept meanwhile.
+_TRIES, _TRIES_OF_AN_END, _TRIES_ONCE_UNSTEADY = 2, 3, 6
 
 
 @dataclass(frozen=True)
@@ -45,6 +40,13 @@ class Wanted:
     """None where the user's own command is the benchmark."""
     quantizer: bool
 
+    @property
+    def others(self) -> list[Role]:
+        return [QUANTIZE] * self.quantizer
+
+    def covers(self, name: str) -> bool:
+        return any(role.candidates([name]) for role in (self.benchmark, *self.others) if role)
+
 
 @dataclass(frozen=True)
 class Program:
@@ -52,13 +54,23 @@ class Program:
     options: frozenset[str]
     """What its --help lists. Empty if it has none."""
     identity: str
+    subcommand: tuple[str, ...] = ()
+
+    @property
+    def command(self) -> tuple[str, ...]:
+        return str(self.path), *self.subcommand
+
+    @property
+    def name(self) -> str:
+        return " ".join([self.path.name, *self.subcommand])
 
 
 @dataclass(frozen=True)
 class Build:
     source: Path
     builder: str
-    programs: Mapping[Role, Program]
+    programs: Mapping[str, Program]
+    """By the name of their role."""
     search_paths: Mapping[str, Sequence[Path]]
     """The folders that hold its programs, libraries and modules, by the variable that finds them."""
     inputs: frozenset[str]
@@ -82,8 +94,17 @@ class Archive:
 
 class Builds:
     def __init__(
-        self, settings: Settings, checkouts: Checkouts, home: Home, toolchain: Toolchain, ends: Sequence[str]
+        self,
+        settings: Settings,
+        checkouts: Checkouts,
+        home: Home,
+        toolchain: Toolchain,
+        ends: Sequence[str],
+        say: Callable[[str], None],
     ) -> None:
+        if settings.builder not in (None, *(names := [builder.name for builder in BUILDERS])):
+            raise SettingsError(f"--builder is {settings.builder!r}: write one of {', '.join(names)}.")
+        self._ends, self._say, self._is_unsteady = ends, say, False
         self._settings, self._checkouts, self._shelf = settings, checkouts, home.shelf("builds")
         self.toolchain = toolchain
         self._named = {CONVENTIONS.program_name(Path(word)) for word in programs_of(settings.bench or "")}
@@ -109,8 +130,21 @@ class Builds:
         return {entry.name.partition("-")[0] for entry in self._shelf.root.glob("*-*")}
 
     def obtain(self, sha: str, wanted: Wanted, shell: Shell) -> Build:
-        key = self._key(sha, wanted)
-        return _from_facts(*self._shelf.obtain(key, lambda folder: self._make(sha, wanted, shell, folder)))
+        """Each try begins with a new checkout."""
+        failed = 0
+        while True:
+            try:
+                made = self._shelf.obtain(self._key(sha, wanted), lambda folder: self._make(sha, wanted, shell, folder))
+            except RevisionFailed as failure:
+                check_not_full(self._shelf.root, failure.reason)
+                tries = _TRIES_ONCE_UNSTEADY if self._is_unsteady else _TRIES_OF_AN_END if sha in self._ends else _TRIES
+                if (failed := failed + 1) >= tries or not failure.log or shell.spare_time:
+                    raise
+            else:
+                if failed and not self._is_unsteady:
+                    self._is_unsteady = True
+                    self._say(f"The build of {sha[:9]} failed and then worked, so from now on builds get more tries")
+                return _from_facts(*made)
 
     def pack(self, sha: str, wanted: Wanted, stem: Path, same_paths: bool) -> Archive | None:
         """None if the build works only where it was made, and the other machines have other paths."""
@@ -146,20 +180,20 @@ class Builds:
             return [UserCommand]
         files = self._checkouts.repository.files(sha)
         tree = Tree(files, lambda path: self._checkouts.repository.read(files[path]))
-        found = [builder for builder in BUILDERS if builder.detects(tree)]
+        found = {builder.name: builder for builder in BUILDERS if builder.detects(tree)}
         if self._settings.builder:
-            return [builder for builder in found if builder.name == self._settings.builder]
-        runs_python = any(name.startswith("python") for name in self._named)
-        if Python in found and (Python.leads(tree) or (runs_python and found == [Make, Python])):
-            found.sort(key=lambda builder: builder is not Python)
-        return found or ([UserCommand] if self._settings.bench else [])
+            return [builder for name, builder in found.items() if name == self._settings.builder]
+        ranked = sorted(found.values(), key=lambda kind: not kind.leads(tree, found.keys() - {kind.name}, self._named))
+        return ranked or ([UserCommand] if self._settings.bench else [])
 
     def _builder(self, sha: str) -> type[Builder]:
         found = self._detect(sha)
         if not found and self._settings.builder:
             raise RevisionFailed(f"it has no build files for --builder {self._settings.builder}")
         if not found:
-            raise RevisionFailed("it has no CMake, Meson, Make or Python build files; give --build and --bench")
+            raise RevisionFailed(
+                f"it has no build files for {', '.join(each.name for each in BUILDERS)}; give --build and --bench"
+            )
         return next((builder for builder in self._preferred if builder in found), found[0])
 
     def _make(self, sha: str, wanted: Wanted, shell: Shell, folder: Path) -> dict[str, Any]:
@@ -170,6 +204,7 @@ class Builds:
         try:
             return self._make_with(builder, sha, wanted, shell, folder, full)
         except RevisionFailed as failure:
+            still_there(folder)
             log = failure.log.read_text("utf-8", errors="replace") if failure.log else ""
             names_submodule = any(Path(path).name in log for path in self._checkouts.repository.submodules(sha))
             if full or not (names_submodule or _BLAMES_GIT.search(log)):
@@ -186,29 +221,31 @@ class Builds:
         self._checkouts.write(sha, source, full)
         flags = (self._settings.build,) if self._settings.build else self._settings.build_flags
         building = replace(shell, env=self.toolchain.environment(source, inputs))
-        builder = kind(Workspace(source, building, flags, machine.most_threads()))
+        jobs = machine.most_threads()
+        builder = kind(
+            Workspace(source, building, flags, jobs, lambda name: name in self._named or wanted.covers(name))
+        )
         available = builder.configure()
         if wanted.benchmark is None:
             builder.compile(named := self._named & available.keys())
             builder.gather_libraries(available[name] for name in named or available)
-        roles: list[Role] = [wanted.benchmark] if wanted.benchmark else []
-        found = _compile_by_role(builder, available, [*roles, "quantize"] if wanted.quantizer else roles, shell)
-        paths = {role: path for role, (path, _) in found.items()}
+        found = find_programs(builder, available, wanted.benchmark, wanted.others, shell)
         notes = [os.fsdecode(line).split("\0") for line in inputs.read_bytes().splitlines()]
         read = {Path(note[0]) for note in notes}.union(builder.definition())
         inputs.unlink()
         tracked = self._checkouts.repository.files(sha)
-        identities = builder.identify(list(paths.values())) if wanted.benchmark else None
+        identities = builder.identify({each.path for each in found.values()}) if wanted.benchmark else None
         builder.tidy()
         return {
             "builder": kind.name,
             "programs": {
-                role: {
-                    "path": str(path.relative_to(folder)),
-                    "options": sorted(help_.options),
-                    "identity": identities[path] if identities else folder.name,
+                role.name: {
+                    "path": str(each.path.relative_to(folder)),
+                    "subcommand": each.subcommand,
+                    "options": sorted(each.options),
+                    "identity": identities[each.path] if identities else folder.name,
                 }
-                for role, (path, help_) in found.items()
+                for role, each in found.items()
             },
             "search_paths": {
                 variable: sorted(str(place.relative_to(folder)) for place in places)
@@ -230,34 +267,10 @@ def _in_repository(file: Path, source: Path) -> str:
     return Path(os.path.relpath(file, source)).as_posix()
 
 
-def _compile_by_role(
-    builder: Builder, available: Mapping[str, Path], roles: Collection[Role], shell: Shell
-) -> dict[Role, tuple[Path, Help]]:
-    """Build the likeliest program for each role, and the next one while its --help does not bear the name out."""
-    waiting = {role: candidates(role, available) for role in roles}
-    found: dict[Role, tuple[Path, Help]] = {}
-    while True:
-        for role, names in waiting.items():
-            if role != "quantize" and not names and role not in found:
-                raise NoProgram("it has no benchmark program, such as llama-bench, main or llama-cli; give --bench")
-        trying = {role: names.pop(0) for role, names in waiting.items() if names}
-        if not trying:
-            return found
-        builder.compile(list(trying.values()))
-        builder.gather_libraries(available[name] for name in trying.values())
-        for role, name in trying.items():
-            if is_program(path := available[name]):
-                help_ = ask_help(role, path, shell)
-                if help_.fit == "yes":
-                    waiting[role].clear()
-                if help_.fit == "yes" or (help_.fit == "unknown" and role not in found):
-                    found[role] = path, help_
-
-
 def _from_facts(folder: Path, facts: Mapping[str, Any]) -> Build:
     programs = {
-        role: Program(folder / program["path"], frozenset(program["options"]), program["identity"])
-        for role, program in facts["programs"].items()
+        role: Program(folder / each["path"], frozenset(each["options"]), each["identity"], tuple(each["subcommand"]))
+        for role, each in facts["programs"].items()
     }
     search_paths = {variable: [folder / name for name in names] for variable, names in facts["search_paths"].items()}
     inputs = frozenset(facts["inputs"]), facts["inputs_complete"]

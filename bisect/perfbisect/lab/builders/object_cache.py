@@ -8,7 +8,6 @@ cache is tied to one folder. It starts once per compile, so it imports little.
 import hashlib
 import os
 import re
-import shutil
 import subprocess
 import sys
 from io import TextIOBase
@@ -48,8 +47,8 @@ def main(compiler: str, arguments: list[str]) -> int:
 
     kept = _place(command, text)
     with _locked(kept):
-        if kept.exists():
-            shutil.copyfile(kept, target)
+        if (content := _kept(kept)) is not None:
+            Path(target).write_bytes(content)
         elif status := subprocess.call(command, close_fds=False):
             return status
         else:
@@ -71,10 +70,10 @@ def _cythonize(command: list[str]) -> int:
         return _place(command, repr([file.exists() and file.read_bytes() for file in files]).encode())
 
     with _locked(last_read):
-        if last_read.exists():
-            dependencies.write_text(last_read.read_text().replace("\0", root))
-            if (kept := place()).exists():
-                shutil.copyfile(kept, target)
+        if (rule := _kept(last_read)) is not None:
+            dependencies.write_text(rule.decode().replace("\0", root))
+            if (content := _kept(place())) is not None:
+                target.write_bytes(content)
                 return 0
         if status := subprocess.call(command, close_fds=False):
             return status
@@ -101,8 +100,13 @@ def _locked(place: Path) -> TextIOBase:
 
 
 def _keep(content: bytes, place: Path) -> None:
-    place.with_suffix(".part").write_bytes(content)
-    place.with_suffix(".part").replace(place)
+    place.write_bytes(hashlib.sha256(content).digest() + content)
+
+
+def _kept(place: Path) -> bytes | None:
+    """None if it is missing, half-written or damaged."""
+    stored, size = place.read_bytes() if place.exists() else b"", hashlib.sha256().digest_size
+    return stored[size:] if hashlib.sha256(stored[size:]).digest() == stored[:size] else None
 
 
 def _names(rule: str) -> list[str]:

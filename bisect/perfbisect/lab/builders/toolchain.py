@@ -14,6 +14,7 @@ from perfbisect.errors import UserError
 from perfbisect.lab.builders import object_cache
 from perfbisect.lab.builders.base import BUILD_FILE
 from perfbisect.lab.cache import digest_of, key_of
+from perfbisect.lab.commands import installed_programs
 from perfbisect.lab.history import Repository
 from perfbisect.lab.home import Home
 from perfbisect.lab.hosts import machine
@@ -78,7 +79,7 @@ class Toolchain:
         cpu = machine.describe()
         self._compilers_key = key_of(self._compilers, versions, cpu.cpu, cpu.instruction_sets)
         others = [_says([tool, "--version"]) for tool in map(find_tool, _OTHER_TOOLS) if tool]
-        others += filter(None, [self._off_path])
+        others += filter(None, [self._off_path, *installed_programs(settings.build)])
         read = {name: os.environ[name] for name in _variables_read(settings, repository, ends)}
         self.key = key_of(self._compilers_key, others, self._variables, read, sys.version)
         self.kind = key_of(

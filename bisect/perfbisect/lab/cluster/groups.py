@@ -24,6 +24,7 @@ _MOST_WORKERS = 256
 _MOST_STRIKES = 2  # one may be a stray crash
 
 T = TypeVar("T")
+C = TypeVar("C")
 Say = Callable[[str], None]
 
 
@@ -127,17 +128,22 @@ class Group:
     def workers(self) -> list[Worker]:
         return [worker for worker in self.cluster.workers() if worker.profile.key == self.key]
 
-    def start(self, choose: Callable[[int], Work[T] | None]) -> Future[T] | None:
-        """If a worker is idle, tell `choose` the number of all, and start the work that it returns."""
+    def start(self, choose: Callable[[int], C | None], work_for: Callable[[C], Work[T]]) -> tuple[C, Future[T]] | None:
+        """If a worker is idle, tell `choose` the number of all, and start the work for what it chooses."""
         workers = self.workers()
         with self.cluster.changed:
             worker = max((each for each in workers if not each.claims), key=lambda each: -each.strikes, default=None)
-            if worker is None or (work := choose(len(workers))) is None:
+            if worker is None or (chosen := choose(len(workers))) is None:
                 return None
             worker.claims += 1
-        future = self.cluster.threads.submit(self._see_through, work, worker)
+        future = self.cluster.threads.submit(self._see_through, work_for(chosen), worker)
         future.add_done_callback(lambda _: self.cluster.release(worker))
-        return future
+        return chosen, future
+
+    def offer(self, work: Work[T]) -> Future[T] | None:
+        """Start it if a worker is idle."""
+        started = self.start(lambda _: work, lambda chosen: chosen)
+        return started[1] if started else None
 
     def run(self, work: Work[T], cancel: threading.Event) -> T:
         """On the first worker to be idle, and on another if that one is lost."""
@@ -145,7 +151,7 @@ class Group:
             since = self.cluster.releases
             if cancel.is_set():
                 raise Cancelled
-            if future := self.start(lambda _: work):
+            if future := self.offer(work):
                 with contextlib.suppress(WorkerLost):
                     return future.result()
             self.wait(cancel, since)

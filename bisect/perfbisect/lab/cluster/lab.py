@@ -13,16 +13,16 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar, cast
 
 from perfbisect.errors import RevisionFailed
-from perfbisect.lab.benchmarks import Workload, benchmarks_for
+from perfbisect.lab.benchmarks import Workload
 from perfbisect.lab.builders import Archive
 from perfbisect.lab.cache import digest_of, key_of
 from perfbisect.lab.cluster import parcels, station
 from perfbisect.lab.cluster.groups import Group, Setback, Worker
-from perfbisect.lab.cluster.station import Errand, Failed, Fault, Order
+from perfbisect.lab.cluster.station import Failed, Fault, Order
 from perfbisect.lab.history import shipping
-from perfbisect.lab.hosts.process import Watch
 from perfbisect.lab.kit import Kit
-from perfbisect.lab.lab import EndFailed, Lab, LocalLab, Measured, Ready, Subject, TooSlow
+from perfbisect.lab.lab import EndFailed, Errand, Lab, Measured, Ready, Subject, TooSlow
+from perfbisect.lab.local import LocalLab
 from perfbisect.lab.models import ModelFile
 
 T = TypeVar("T")
@@ -47,11 +47,11 @@ class ClusterLab(Lab):
     def open(self, spare: Sequence[str] = ()) -> dict[str, str]:
         """Each end is built on a worker of its own, and further workers start on `spare`."""
 
-        ahead = [self.group.start(partial(self._ahead, sha)) for sha in (*self._ends, *spare)]
+        ahead = [self.group.offer(partial(self._build_ahead, sha)) for sha in (*self._ends, *spare)]
         wait(list(filter(None, ahead[: len(self._ends)])))
         setup, choices, self._workload = self._on_any(lambda worker: self._with_ends(worker, station.open_lab))
         self.order = replace(self.order, choices=choices)
-        self.benchmark = next(each for each in benchmarks_for(self._settings) if each.role == choices.role)
+        self.keep_to(choices)
         return setup
 
     @property
@@ -73,20 +73,9 @@ class ClusterLab(Lab):
             sha: ready.identity if (ready := self._ready.get(Subject(sha))) else sha for sha in built.intersection(shas)
         }
 
-    def measure(
-        self,
-        subject: Subject,
-        workload: Workload,
-        timeout: float,
-        metrics: Collection[str],
-        under: Sequence[str] = (),
-        watch: Watch | None = None,
-        tries: int = 1,
-    ) -> Measured:
+    def measure(self, errand: Errand) -> Measured:
         def measure(worker: Worker) -> Measured:
-            measured = self._with_ends(
-                worker, LocalLab.measure, subject, workload, timeout, metrics, under, watch, tries
-            )
+            measured = self._with_ends(worker, LocalLab.measure, errand)
             if measured.rates is None:
                 raise Setback(TooSlow("the benchmark timed out"), measured)
             worker.merits.add("timing")
@@ -104,7 +93,7 @@ class ClusterLab(Lab):
             worker.has.add((self.order.id, subject))
         return self._ready[subject]
 
-    def run_block(self, worker: Worker, errands: Sequence[Errand]) -> list[Measured | RevisionFailed]:
+    def run_block(self, worker: Worker, errands: Sequence[tuple[Order, Errand]]) -> list[Measured | RevisionFailed]:
         """The errands' subjects have been brought, each by its own lab."""
         outcomes = self._call(worker, station.run_block, errands)
         return [self._failure(each) if isinstance(each, Fault) else each for each in outcomes]
@@ -137,14 +126,10 @@ class ClusterLab(Lab):
 
         return self.home.shelf("relayed").obtain(key, download)[0] / name
 
-    def _ahead(self, sha: str, _: int) -> Callable[[Worker], None]:
-        """A build ahead of need. Whatever goes wrong shows again when it is asked for."""
-
-        def build(worker: Worker) -> None:
-            with contextlib.suppress(RevisionFailed):
-                self._build(worker, sha)
-
-        return build
+    def _build_ahead(self, sha: str, worker: Worker) -> None:
+        """Whatever goes wrong shows again when the build is asked for."""
+        with contextlib.suppress(RevisionFailed):
+            self._build(worker, sha)
 
     def _build_key(self, worker: Worker, sha: str) -> tuple[str, object, str]:
         """A worker whose environment gives other builds takes none, or one block would compare the two kinds."""

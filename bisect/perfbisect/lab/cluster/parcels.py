@@ -4,7 +4,6 @@ The functions at the top run on the worker.
 """
 
 import os
-import shutil
 import uuid
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 from perfbisect.lab.cluster.tasks import UNWANTED
 from perfbisect.lab.home import Home
 from perfbisect.lab.hosts.turns import turn
+from perfbisect.platforms import CONVENTIONS
 
 _PIECE = 32 << 20  # bytes
 
@@ -55,7 +55,7 @@ def _keep(delivery: str, key: str) -> None:
         return {}
 
     Home.locate().shelf("parcels").obtain(key, move_in)
-    shutil.rmtree(incoming(delivery))
+    CONVENTIONS.remove_tree(incoming(delivery))
 
 
 def deliver(call: Call, files: Iterable[Path], folder: str = "") -> str:

@@ -1,11 +1,12 @@
 """What a worker does. Each function here is one task, and all that it needs comes with its arguments or was sent."""
 
 import os
-import shutil
+import time
 import traceback
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -13,18 +14,22 @@ from perfbisect.errors import RevisionFailed, UserError
 from perfbisect.lab.benchmarks import Workload
 from perfbisect.lab.builders import Archive
 from perfbisect.lab.cluster.parcels import incoming, parcel
-from perfbisect.lab.cluster.tasks import UNWANTED, end_orphans, watched
+from perfbisect.lab.cluster.tasks import UNWANTED, watched
 from perfbisect.lab.history import Repository, shipping
 from perfbisect.lab.home import Home
 from perfbisect.lab.hosts.process import Cancelled
 from perfbisect.lab.hosts.turns import turn
 from perfbisect.lab.kit import Kit
-from perfbisect.lab.lab import Choices, EndFailed, LocalLab, Measured, Ready, Subject
+from perfbisect.lab.lab import Choices, EndFailed, Errand, Measured, Ready, Subject
+from perfbisect.lab.local import LocalLab
 from perfbisect.lab.models import ModelFile
+from perfbisect.lab.pruning import prune
+from perfbisect.platforms import CONVENTIONS
 from perfbisect.progress import Silent
 from perfbisect.settings import Settings
 
-_LOG_TAIL = 1 << 20  # bytes of a failure's log that travel with it
+_LOG_TAIL = 1 << 20  # characters of a failure's log that travel with it
+_STILL_NEEDED = 86400  # seconds since its last use; another driver's job may come back to it
 _MOST_TIMEOUTS = 2  # in a block; so many show a hang
 _OPEN_LABS = 512  # a sweep has one for each cell
 
@@ -56,11 +61,7 @@ class Fault:
 
     @classmethod
     def of(cls, failure: RevisionFailed, end: str | None = None) -> "Fault":
-        log = None
-        if failure.log and failure.log.exists():
-            with failure.log.open("rb") as stream:
-                stream.seek(max(failure.log.stat().st_size - _LOG_TAIL, 0))
-                log = stream.read().decode(errors="replace")
+        log = failure.log.read_text(errors="replace")[-_LOG_TAIL:] if failure.log and failure.log.exists() else None
         plain = type(failure).__init__ is RevisionFailed.__init__
         return cls(type(failure) if plain else RevisionFailed, failure.reason, log, end)
 
@@ -101,13 +102,21 @@ def _lab(order: Order) -> LocalLab:
     files |= {"model": str(files["model"])} if "model" in files else {}
     settings = order.settings.model_copy(update={**files, "cluster": None})
     kit = Kit.assemble(settings, Home.locate(), depot(order), order.ends, Silent())
+    _tidy(kit.home, settings.cache_limit, date.today())
     return LocalLab(kit, order.ends, UNWANTED)
+
+
+@lru_cache(1)
+def _tidy(home: Home, limit: int, _day: date) -> None:
+    """A worker is not told when a job ends, so it prunes before the first of each day."""
+    with turn(UNWANTED):
+        prune(home, limit, before=time.time() - _STILL_NEEDED)
 
 
 def lab_for(order: Order) -> LocalLab:
     lab = _lab(order)
     if order.choices:
-        lab.choices = order.choices
+        lab.keep_to(order.choices)
     return lab
 
 
@@ -124,27 +133,13 @@ def _forget_dasks_variables() -> None:
             del os.environ[name]
 
 
-@dataclass(frozen=True)
-class Errand:
-    """One run of a block."""
-
-    order: Order
-    subject: Subject
-    workload: Workload
-    timeout: float
-    metrics: Sequence[str]
-    tries: int = 1
-
-
-def run_block(errands: Sequence[Errand]) -> list[Measured | Fault]:
+def run_block(errands: Sequence[tuple[Order, Errand]]) -> list[Measured | Fault]:
     """It ends at the first failure, or once runs keep timing out."""
     outcomes: list[Measured] = []
     with turn(UNWANTED):
-        end_orphans()
-        for each in errands:
-            lab = lab_for(each.order)
+        for order, errand in errands:
             try:
-                outcomes.append(lab.measure(each.subject, each.workload, each.timeout, each.metrics, tries=each.tries))
+                outcomes.append(lab_for(order).measure(errand))
             except RevisionFailed as failure:
                 return [*outcomes, Fault.of(failure)]
             if sum(outcome.rates is None for outcome in outcomes) == _MOST_TIMEOUTS:
@@ -158,7 +153,7 @@ def lacking_objects(order: Order, objects: Sequence[str]) -> list[str]:
 
 def receive_commit(order: Order, delivery: str, sha: str, tags: Sequence[str]) -> None:
     shipping.receive(depot(order), incoming(delivery).glob("*"), sha, tags)
-    shutil.rmtree(incoming(delivery), ignore_errors=True)
+    CONVENTIONS.remove_tree(incoming(delivery), ignore_errors=True)
 
 
 def open_lab(lab: LocalLab) -> tuple[dict[str, str], Choices, Workload]:
@@ -187,7 +182,7 @@ def unpack(lab: LocalLab, sha: str, archive: Archive) -> None:
     file = incoming(str(archive.file))
     with turn(lab.cancel):
         lab.builds.unpack(sha, lab.wanted, replace(archive, file=file))
-    shutil.rmtree(file.parent)
+    CONVENTIONS.remove_tree(file.parent)
 
 
 def prepare(lab: LocalLab, subject: Subject, lent: tuple[str, str] | None) -> Ready:

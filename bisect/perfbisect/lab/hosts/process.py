@@ -1,4 +1,4 @@
-"""Run a process with no input, bounded in time and output, and leave none of its children behind."""
+"""Run a process with no input, bounded in time, output and memory, and leave none of its children behind."""
 
 import contextlib
 import os
@@ -13,32 +13,24 @@ from typing import IO, Literal
 import psutil
 
 from perfbisect.errors import RevisionFailed
-from perfbisect.platforms import CONVENTIONS, SHELL, ProcessTree, trees
+from perfbisect.lab.hosts.disk import check_not_full, still_there
+from perfbisect.platforms import CONVENTIONS, HARDWARE, SHELL, ProcessTree, trees
 from perfbisect.redaction import redact
 
 OUTPUT_LIMIT = 64 << 20  # bytes; a verbose build log is about a hundredth of this
 TOOL_TIMEOUT = 4 * 3600  # seconds; a GPU build or the conversion of a large model can take over an hour
 _WATCH_PERIOD = 0.1  # seconds; rare enough not to disturb a benchmark
 _LOOK_PERIOD = 0.005
+_PAUSE = 2  # seconds between two of the watchdog's looks; no busy machine keeps it waiting for so long
+_OF_A_FLOOD = 1 << 16  # bytes that are kept of output without end
 
+Stop = Literal["time", "output", "memory", "cancel"]
 Command = trees.Command
 Watch = Callable[[psutil.Process], None]
 """Is shown the running process again and again."""
 
 # These would point a child's git at the user's repository, or its tools at another revision's code.
 _NOT_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "PYTHONHOME", "VIRTUAL_ENV", "CARGO_TARGET_DIR")
-
-
-_OWNER = "PERFBISECT_JOB"
-
-
-def adopt_children(job: str) -> None:
-    """Mark this process's children as those of `job`, and end any that a killed run of the same job left behind."""
-    for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error, OSError):
-            if process.pid != os.getpid() and process.environ().get(_OWNER) == job:
-                process.kill()
-    os.environ[_OWNER] = job
 
 
 class Cancelled(Exception):
@@ -50,7 +42,9 @@ class Finished:
     code: int
     started: float
     seconds: float
-    stopped: Literal["time", "output", "cancel"] | None
+    stopped: Stop | None
+    paused: bool = False
+    """Whether the machine slept meanwhile, or perfbisect was suspended."""
 
     @property
     def fault(self) -> str | None:
@@ -59,9 +53,15 @@ class Finished:
             return f"was still running after {self.seconds:.3g} s"
         if self.stopped == "output":
             return f"printed more than {OUTPUT_LIMIT >> 20} MB"
+        if self.stopped == "memory":
+            return "used up the machine's memory"
         if crash := CONVENTIONS.crash(self.code):
             return f"crashed ({crash})"
         return f"exited with status {self.code}" if self.code else None
+
+    def kept_of(self, output: Path) -> bytes:
+        with output.open("rb") as stream:
+            return stream.read(_OF_A_FLOOD if self.stopped == "output" else OUTPUT_LIMIT)
 
 
 @dataclass(frozen=True)
@@ -84,30 +84,31 @@ class Shell:
 
     def check(self, what: str, command: Command, cwd: Path) -> None:
         """Run a step that must succeed. `what` names it in the failure: "the build"."""
-        if fault := self._run_logged(command, cwd).fault:
-            raise RevisionFailed(f"{what} {fault}", self.log)
+        shown = as_text(command)
+        self.note(f"$ {shown}", shown)
+        finished, output = self._capture(command, cwd, TOOL_TIMEOUT)
+        if finished.fault:
+            still_there(cwd, self.log)
+        if output:  # it reaches the log only now, without credentials
+            self.note(output.removesuffix("\n"), shown)
+        check_not_full(self.log.parent, output if finished.fault else "")
+        if finished.fault:
+            raise RevisionFailed(f"{what} {finished.fault}", self.log)
 
     def output(self, command: Command, cwd: Path, timeout: float = TOOL_TIMEOUT) -> Answer:
         """Ask a program something. What it prints is returned instead of logged."""
-        with tempfile.TemporaryDirectory() as scratch:
-            file = Path(scratch, "output")
-            code = replace(self, log=file).run(command, cwd, timeout).code
-            return Answer(code, file.read_text("utf-8", errors="replace"))
+        finished, output = self._capture(command, cwd, timeout)
+        return Answer(finished.code, output)
 
-    def note(self, line: str, command: str = "") -> None:
+    def note(self, text: str, command: str = "") -> None:
         with self._open(self.log) as log:
-            log.write(redact(line, [command], self.env).encode(errors="surrogateescape") + b"\n")
+            log.write(redact(text, [command], self.env).encode(errors="replace") + b"\n")
 
-    def _run_logged(self, command: Command, cwd: Path) -> Finished:
-        """The output reaches the log only once it is without credentials."""
-        shown = command if isinstance(command, str) else SHELL.join(command)
-        self.note(f"$ {shown}", shown)
+    def _capture(self, command: Command, cwd: Path, timeout: float) -> tuple[Finished, str]:
         with tempfile.TemporaryDirectory() as scratch:
             file = Path(scratch, "output")
-            finished = replace(self, log=file).run(command, cwd, TOOL_TIMEOUT)
-            if output := file.read_bytes():
-                self.note(output.decode(errors="surrogateescape").removesuffix("\n"), shown)
-        return finished
+            finished = replace(self, log=file).run(command, cwd, timeout)
+            return finished, finished.kept_of(file).decode(errors="replace")
 
     def run(self, command: Command, cwd: Path, timeout: float, errors: Path | None = None) -> Finished:
         """`errors` takes standard error apart, so that it cannot land in the middle of a line of results."""
@@ -121,7 +122,7 @@ class Shell:
             except OSError as error:
                 err.write(f"{error}\n".encode(errors="replace"))
                 return Finished(127, started, 0, None)  # as a shell reports a program that it cannot start
-            watch = _Watchdog(tree, (out, err), start + timeout, self.cancel)
+            watch = _Watchdog(tree, (out, err), timeout, self.cancel)
             try:
                 watch.start()
                 while self.watch and tree.child.poll() is None:
@@ -134,9 +135,11 @@ class Shell:
                 watch.finished.set()
                 with watch.killing:
                     tree.close()
+                    watch.look_back()
         if watch.stopped == "cancel":
             raise Cancelled
-        return Finished(code, started, seconds, watch.stopped)
+        check_not_full(self.log.parent)
+        return Finished(code, started, seconds, watch.stopped, watch.paused)
 
     @staticmethod
     def _open(file: Path) -> IO[bytes]:
@@ -144,30 +147,47 @@ class Shell:
         return file.open("ab", buffering=0)
 
 
+def as_text(command: Command) -> str:
+    return command if isinstance(command, str) else SHELL.join(command)
+
+
 class _Watchdog(threading.Thread):
     """Enforces the limits, so that the caller can block on the child and time it exactly."""
 
-    def __init__(self, tree: trees.Tree, logs: Sequence[IO[bytes]], deadline: float, cancel: threading.Event) -> None:
+    def __init__(self, tree: trees.Tree, logs: Sequence[IO[bytes]], timeout: float, cancel: threading.Event) -> None:
         super().__init__(daemon=True)
-        self._tree, self._deadline, self._cancel = tree, deadline, cancel
-        self._logs = [Path(log.name) for log in logs]
+        self._tree, self._logs, self._seconds_left, self._cancel = tree, logs, timeout, cancel
         self._size_limit = self._size() + OUTPUT_LIMIT
+        self._looked = time.time()  # the only clock that counts sleep on every system
         self.finished, self.killing = threading.Event(), threading.Lock()
-        self.stopped: Literal["time", "output", "cancel"] | None = None
-
-    def _size(self) -> int:
-        return max(log.stat().st_size for log in self._logs)
+        self.stopped: Stop | None = None
+        self.paused = False
 
     def run(self) -> None:
         while not self.finished.wait(_WATCH_PERIOD):
-            if self._cancel.is_set():
-                self.stopped = "cancel"
-            elif time.perf_counter() > self._deadline:
-                self.stopped = "time"
-            elif self._size() > self._size_limit:
-                self.stopped = "output"
-            if self.stopped:
-                with self.killing:
-                    if not self.finished.is_set():  # after that, its number may be another's
-                        self._tree.kill()
-                return
+            with self.killing:
+                if self.finished.is_set():  # after that, its number may be another's
+                    return
+                self.look_back()
+                if self._cancel.is_set():
+                    self.stopped = "cancel"
+                elif self._seconds_left < 0:
+                    self.stopped = "time"
+                elif HARDWARE.is_exhausted_by(self._tree.child.pid):
+                    self.stopped = "memory"
+                if self.stopped:
+                    self._tree.kill()
+                    return
+
+    def look_back(self) -> None:
+        """At what has happened since the last look. Time asleep is not held against the process."""
+        before, self._looked = self._looked, time.time()
+        if 0 <= (passed := self._looked - before) < _PAUSE:
+            self._seconds_left -= passed
+        else:
+            self.paused = True
+        if self._size() > self._size_limit:
+            self.stopped = self.stopped or "output"
+
+    def _size(self) -> int:
+        return max(os.fstat(log.fileno()).st_size for log in self._logs)

@@ -1,6 +1,5 @@
 """Model files on disk, stored once for each content."""
 
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,8 +8,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from perfbisect.errors import UserError
-from perfbisect.lab.cache import digest_of
+from perfbisect.lab.cache import Entry, digest_of
 from perfbisect.lab.home import Home
+from perfbisect.lab.pruning import make_room
 from perfbisect.platforms import CONVENTIONS
 from perfbisect_engine.weights.container import is_gguf
 from perfbisect_engine.weights.files import WeightsError
@@ -39,11 +39,10 @@ class ModelFile:
         return {name: names.get(tensor.kind, f"type {tensor.kind}") for name, tensor in tensors.items()}
 
 
-def check_space(folder: Path, needed: int) -> None:
-    existing = next(place for place in (folder, *folder.parents) if place.exists())
-    if (free := shutil.disk_usage(existing).free) < needed:
+def check_space(home: Home, needed: int) -> None:
+    if (free := make_room(home, needed)) < needed:
         raise UserError(
-            f"The model needs {needed / 1e9:.1f} GB more in {folder}, which has {free / 1e9:.1f} GB free. "
+            f"The model needs {needed / 1e9:.1f} GB more in {home.cache}, which has {free / 1e9:.1f} GB free. "
             "Run `perfbisect clean`, set PERFBISECT_HOME to a larger disk, or choose a smaller model."
         )
 
@@ -55,6 +54,7 @@ class Files:
     """
 
     def __init__(self, home: Home) -> None:
+        self._home = home
         self._contents = home.shelf("models")
         self._recipes = home.shelf("model-recipes")
         self._workshop = home.shelf("model-work").root / "work"
@@ -68,14 +68,11 @@ class Files:
     def find(self, recipe: str) -> ModelFile | None:
         digest = self.digest(recipe)
         facts = self._contents.find(digest) if digest else None
-        if not digest or not facts:
-            return None
-        path = self._contents.root / digest / facts["name"]
-        return ModelFile(path, digest) if path.is_file() and path.stat().st_size == facts["bytes"] else None
+        return ModelFile(self._contents.root / digest / facts["name"], digest) if digest and facts else None
 
     def remember(self, recipe: str, digest: str) -> None:
         if self.digest(recipe) != digest:
-            CONVENTIONS.remove_tree(self._recipes.root / recipe, ignore_errors=True)
+            Entry(self._recipes.root / recipe).remove()
             self._recipes.obtain(recipe, lambda _: {"digest": digest})
 
     def obtain(self, recipe: str, make: Callable[[Path], None], space: int, draft: bool = False) -> ModelFile:
@@ -87,7 +84,7 @@ class Files:
             if not (file := self.find(recipe)):
                 if draft:
                     self._evict_drafts(space)
-                check_space(self._workshop.parent, space)
+                check_space(self._home, space)
                 with self._empty_workshop():
                     make(self._workshop / "model.gguf")
                     file = self._store(recipe, self._workshop / "model.gguf", draft)
@@ -113,16 +110,16 @@ class Files:
         if equal := self.find(recipe):
             return equal
 
-        def move_in(folder: Path) -> dict[str, object]:
-            path = made.replace(folder / ("model.gguf" if is_gguf(made) else "model.bin"))
-            _settle(path, reload=not draft)
-            if draft:
-                (folder / _DRAFT).touch()
-            return {"name": path.name, "bytes": path.stat().st_size}
+        name = "model.gguf" if is_gguf(made) else "model.bin"
 
-        CONVENTIONS.remove_tree(self._contents.root / digest, ignore_errors=True)  # an entry whose file is damaged
-        folder, facts = self._contents.obtain(digest, move_in)
-        return ModelFile(folder / facts["name"], digest)
+        def move_in(folder: Path) -> dict[str, object]:
+            _settle(made.replace(folder / name), reload=not draft)
+            return {"name": name}
+
+        folder, _ = self._contents.obtain(digest, move_in, {name: digest})
+        if draft:
+            (folder / _DRAFT).touch()
+        return ModelFile(folder / name, digest)
 
     def _evict_drafts(self, coming: int) -> None:
         markers = sorted(self._contents.root.glob(f"*/{_DRAFT}"), key=lambda marker: -marker.stat().st_mtime_ns)
@@ -130,7 +127,7 @@ class Files:
         for kept, marker in enumerate(markers, 1):
             total += sum(file.stat().st_size for file in marker.parent.iterdir())
             if kept >= _DRAFTS_KEPT and total > DRAFT_BYTES:
-                CONVENTIONS.remove_tree(marker.parent)
+                Entry(marker.parent).remove()
 
 
 def _settle(file: Path, reload: bool) -> None:

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -80,7 +79,6 @@ class Maker:
             raise failures[0] if failures else RevisionFailed("it has no converter")
         return usable
 
-    @cached_property
     def conversion(self) -> "Conversion":
         """Our own writer. Raises WeightsError if it cannot read these weights."""
         from perfbisect_engine.weights.convert import Conversion
@@ -116,7 +114,7 @@ class Maker:
 
             self._say(f"Converting the model to {quant}")
             try:
-                self.conversion.write(out, quant, stop_if_cancelled)
+                self.conversion().write(out, quant, stop_if_cancelled)
             except WeightsError as error:
                 raise RevisionFailed(str(error).rstrip(".")) from None
             except OSError as error:

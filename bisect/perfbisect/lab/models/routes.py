@@ -48,7 +48,7 @@ class Models:
                 return
             self._maker = Maker(source, settings, checkouts, home, say)
             if settings.model and settings.converter == "builtin":
-                _ = self._maker.conversion  # otherwise a revision's converter may read what ours cannot
+                self._maker.conversion()  # otherwise a revision's converter may read what ours cannot
         except WeightsError as error:
             raise UserError(str(error)) from None
         self.key = key_of(source.digest, settings.quant, settings.converter)

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from math import prod
 from pathlib import Path
 
 from perfbisect.errors import UserError
-from perfbisect.lab.cache import digest_of, key_of
+from perfbisect.lab.cache import digest_of, key_of, stamp_of
 from perfbisect.lab.home import Home
 from perfbisect.lab.hosts.machine import cache_bytes
 from perfbisect.lab.models.files import ModelFile, check_space
@@ -37,7 +36,7 @@ class Weights:
     digest: str
     f16_bytes: int
     open: Callable[[], Checkpoint]
-    """Generated weights are written at the first call."""
+    """Generated weights are written if they are missing."""
 
 
 def open_source(settings: Settings, home: Home, say: Say) -> Ready | Weights:
@@ -85,7 +84,7 @@ def _generated(file: Path | None, home: Home, say: Say) -> Weights:
     digest = key_of(shape.model_dump(), _GENERATOR)
     shelf = home.shelf("model-weights")
     if shelf.find(digest) is None:
-        check_space(shelf.root, 2 * 2 * count)  # the weights, and their first conversion
+        check_space(home, 2 * 2 * count)  # the weights, and their first conversion
 
     def make(folder: Path) -> dict[str, object]:
         from perfbisect_engine.weights.generate import generate
@@ -96,7 +95,7 @@ def _generated(file: Path | None, home: Home, say: Say) -> Weights:
 
     size = f"{count / 1e9:.1f}B" if count >= 1e9 else f"{count / 1e6:.3g}M"
     name = f"generated {shape.model_type} weights ({size}, {shape.num_hidden_layers} layers of {shape.hidden_size})"
-    return Weights(name, digest, 2 * count, cache(lambda: Checkpoint(shelf.obtain(digest, make)[0])))
+    return Weights(name, digest, 2 * count, lambda: Checkpoint(shelf.obtain(digest, make)[0]))
 
 
 def _folder_name(folder: Path) -> str:
@@ -113,5 +112,5 @@ def _digest(files: Sequence[Path], home: Home, say: Say) -> str:
         say("Reading the model")
         return {"digest": digest_of(files)}
 
-    stamps = [(file, (s := file.stat()).st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file in files]
+    stamps = [(file, file.stat().st_ino, *stamp_of(file)) for file in files]
     return str(home.shelf("model-digests").obtain(key_of(stamps), read)[1]["digest"])

@@ -1,11 +1,6 @@
 """What each program's lines and records mean. To add a format, write a `Format` in a new module here."""
 
-import pkgutil
-from importlib import import_module
-
+from perfbisect.plugins import implementations
 from perfbisect.readers.formats.base import Format
 
-for _module in pkgutil.iter_modules(__path__):
-    import_module(f"{__name__}.{_module.name}")
-
-FORMATS: tuple[type[Format], ...] = tuple(Format.__subclasses__())
+FORMATS: tuple[type[Format], ...] = tuple(implementations(__name__, Format))

@@ -3,9 +3,10 @@
 from perfbisect.lab.cache import key_of
 from perfbisect.lab.commands import command_key
 from perfbisect.lab.kit import Kit
+from perfbisect.settings import ONLY_WHERE_OR_WHEN
 
 TOOLS, SETTINGS = "build tools", "settings"
-_NO_BEARING = {"repo", "good", "bad", "find", "budget", "timeout", "min_effect", "confidence", "cluster", "group"}
+_NO_BEARING = ONLY_WHERE_OR_WHEN | {"repo", "find", "timeout", "min_effect", "confidence"}
 _KNOWN_BY_CONTENT = {"model", "shape", "patch", "cc", "cxx"}
 
 

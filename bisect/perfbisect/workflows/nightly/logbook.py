@@ -14,11 +14,10 @@ from perfbisect.lab.home import Home
 from perfbisect.lab.hosts import machine
 from perfbisect.settings import Settings
 from perfbisect.store import Store
-from perfbisect.workflows.job import is_running, job_lock
+from perfbisect.workflows.job import job_lock
 from perfbisect.workflows.nightly.records import History, Imported, Night, State, publishable
 
 _STATE, _NIGHT, _IMPORTED = TypeAdapter(State), TypeAdapter(Night), TypeAdapter(Imported)
-_PROBE = 0.5  # seconds; longer than another command holds a lock just to see whether it is free
 
 
 class Busy(UserError):
@@ -55,19 +54,12 @@ class Logbook:
             for watch, state in self._tables.states(self.project).items()
         ]
 
-    def all_states(self) -> list[State]:
-        """Of every branch of every project, since they share one cache."""
-        return [*map(_STATE.validate_json, self._tables.states().values())]
-
     def imported(self) -> list[Imported]:
         return [*map(_IMPORTED.validate_json, self._tables.imports(self.project))]
 
     def add_imported(self, results: dict[str, Imported]) -> int:
         records = {key: _IMPORTED.dump_json(result).decode() for key, result in results.items()}
         return self._tables.add_imports(self.project, records)
-
-    def others_are_running(self) -> bool:
-        return any(is_running(self.home, lock.stem) for lock in self.home.locks.glob("*.lock") if lock.stem != self.key)
 
 
 @contextmanager
@@ -79,7 +71,7 @@ def open_logbook(settings: Settings, home: Home) -> Iterator[Logbook]:
     where = settings.nightly.machine or settings.group or ("cluster" if settings.cluster else "")
     first = State(publishable(web or repository.name), publishable(branch), publishable(where), web)
     try:
-        lock = job_lock(home, _key(first)).acquire(timeout=_PROBE)
+        lock = job_lock(home, _key(first)).acquire()
     except Timeout:
         raise Busy(f"Another nightly run of {branch} is still going, so this one did nothing.") from None
     with lock, Store(home.store) as store:

@@ -6,7 +6,6 @@ from statistics import median
 
 from perfbisect.lab.cache import key_of
 from perfbisect.lab.lab import EndFailed, Subject
-from perfbisect.lab.pruning import entry_of
 from perfbisect.search import Run, Score, Timing
 from perfbisect.search.nightly import judge
 from perfbisect.workflows.duel import Duel, settle
@@ -127,9 +126,8 @@ class Measuring:
     def _cached(self, study: Study, sha: str) -> list[str]:
         if sha not in study.ends:
             return []
-        ready = study.lab.ready(Subject(sha))
-        files = [ready.build.source, *([ready.model.path] if ready.model else [])]
-        return [entry for file in files if (entry := entry_of(self.job.home, file))]
+        entries = study.lab.entries(study.lab.ready(Subject(sha)))
+        return [entry.folder.relative_to(self.job.home.cache).as_posix() for entry in entries]
 
     def _report(self, failed: EndFailed) -> None:
         references, failure = self.track.references, failed.failure

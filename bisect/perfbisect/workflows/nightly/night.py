@@ -12,7 +12,6 @@ from perfbisect.lab.cache import key_of
 from perfbisect.lab.history import fetching
 from perfbisect.lab.hosts.process import Cancelled
 from perfbisect.lab.kit import Kit
-from perfbisect.lab.pruning import prune
 from perfbisect.progress import Progress, counted
 from perfbisect.settings import workloads
 from perfbisect.workflows.job import Job, open_job
@@ -23,6 +22,7 @@ from perfbisect.workflows.nightly.logbook import Logbook
 from perfbisect.workflows.nightly.measuring import Measuring, measure
 from perfbisect.workflows.nightly.outcome import Tally
 from perfbisect.workflows.nightly.records import News, Night
+from perfbisect.workflows.upkeep import keep_within
 
 _BROKEN_NIGHTS = 3  # in a row before it is news; most breaks are mended within a day
 _LONG_GAP = 3  # days; a weekend off is not worth a notice
@@ -114,14 +114,10 @@ def _measure(book: Logbook, night: Night, jobs: Mapping[str, Job]) -> None:
 
 
 def _prune(book: Logbook, night: Night) -> None:
-    limit = book.settings.nightly.cache_limit
-    tracks = (track for state in book.all_states() for track in state.tracks.values())
-    kept = {entry for track in tracks for entries in track.cached.values() for entry in entries}
-    if book.state.pending:  # a bisection that goes on tomorrow would have to make its builds again
-        unfinished = {each.sha for p in book.state.pending for each in book.repository.line(p.lead.good, p.lead.bad)}
-        builds = book.home.shelf("builds").root.glob("*-*")
-        kept |= {f"builds/{folder.name}" for folder in builds if folder.name.partition("-")[0] in unfinished}
-    kept |= {f"logs/{log.name}" for log in book.home.logs.glob(f"{night.head.sha[:12]}-*")}  # the summary may name one
-    pruned = prune(book.home, limit, kept, book.others_are_running)
-    if pruned.left > limit:
-        night.notice(f"The cache holds {decimal(pruned.left)} that is in use, over --cache-limit of {decimal(limit)}.")
+    limit, home = book.settings.nightly.cache_limit, book.home
+    limit = book.settings.cache_limit if limit is None else limit
+    # A bisection that goes on tomorrow would have to make its builds again, and the summary may name a log.
+    unfinished = {each.sha for p in book.state.pending for each in book.repository.line(p.lead.good, p.lead.bad)}
+    builds = [folder for folder in home.shelf("builds").root.glob("*-*") if folder.name.partition("-")[0] in unfinished]
+    if (left := keep_within(home, limit, [*builds, *home.logs.glob(f"{night.head.sha[:12]}-*")], book.key)) > limit:
+        night.notice(f"The cache holds {decimal(left)} that is in use, over --cache-limit of {decimal(limit)}.")

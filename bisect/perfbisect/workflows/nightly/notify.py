@@ -26,11 +26,10 @@ def deliver(book: Logbook, title: str, summary: Path, site: Path) -> str | None:
 def _run(command: str, title: str, summary: Path, site: Path) -> str | None:
     """Not as a benchmark is run: `mail` leaves a child behind to do the sending, and it must live."""
     variables = {"PERFBISECT_TITLE": title, "PERFBISECT_SUMMARY": str(summary), "PERFBISECT_SITE": str(site)}
-    inherited = {name: value for name, value in os.environ.items() if name != "PERFBISECT_JOB"}
     with summary.open("rb") as text:
         try:
             status = subprocess.call(
-                command, shell=True, stdin=text, stdout=_STANDARD_ERROR, env=inherited | variables, timeout=_TIMEOUT
+                command, shell=True, stdin=text, stdout=_STANDARD_ERROR, env=os.environ | variables, timeout=_TIMEOUT
             )
         except subprocess.TimeoutExpired:
             return f"was still running after {_TIMEOUT} s"

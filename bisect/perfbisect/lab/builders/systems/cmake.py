@@ -14,6 +14,7 @@ _SETTINGS = ("-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON", 
 
 class CMake(Builder):
     name = tool = "cmake"
+    rank = 10
 
     @classmethod
     def detects(cls, tree: Tree) -> bool:

@@ -17,6 +17,7 @@ _BACKENDS_THAT_DRIVE_A_BUILD_SYSTEM = (b"mesonpy", b"scikit_build", b"scikit-bui
 
 class Python(Builder):
     name = "python"
+    rank = 40
     needs_compiler = False
     needs_git = True  # versions commonly come from `git describe`
 
@@ -26,10 +27,12 @@ class Python(Builder):
         return "setup.py" in tree.paths or b"[project]" in project or b"[build-system]" in project
 
     @classmethod
-    def leads(cls, tree: Tree) -> bool:
+    def leads(cls, tree: Tree, others: Collection[str], programs: Collection[str]) -> bool:
         """Whether the package is the product, and not some scripts beside a native project."""
         project = tree.read("pyproject.toml") if "pyproject.toml" in tree.paths else b""
         if any(backend in project for backend in _BACKENDS_THAT_DRIVE_A_BUILD_SYSTEM):
+            return True
+        if {*others} == {"make"} and any(name.startswith("python") for name in programs):
             return True
         return not any(path.endswith((".c", ".cc", ".cpp", ".cxx")) for path in tree.paths)
 
@@ -46,7 +49,10 @@ class Python(Builder):
         for installed in (entry for site in self._site for entry in site.iterdir()):
             if installed.is_dir() and (unbuilt := self.workspace.source / installed.name).is_dir():
                 shutil.copytree(installed, unbuilt, dirs_exist_ok=True)
-        return by_name(self.workspace.venv_programs.iterdir())
+        # Of all that is installed, only the project itself came from a folder.
+        own = (each for each in distributions(path=list(map(str, self._site))) if each.read_text("direct_url.json"))
+        names = {file.name for package in own for file in package.files or () if file.parts[0] == ".."}
+        return by_name(file for file in self.workspace.venv_programs.iterdir() if file.name in names)
 
     def compile(self, programs: Collection[str]) -> None:
         """Installing built everything."""

@@ -14,6 +14,7 @@ _MESON = (sys.executable, "-m", "mesonbuild.mesonmain")
 
 class Meson(Builder):
     name = "meson"
+    rank = 20
 
     @classmethod
     def detects(cls, tree: Tree) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from perfbisect.lab.builders.base import Builder, Tree
-from perfbisect.lab.builders.roles import has_role
 from perfbisect.platforms import CONVENTIONS
 
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
@@ -14,6 +13,7 @@ _RULE = re.compile(r"^(?<!# Not a target:\n)([\w./+-]+):(?!=)", re.MULTILINE)
 
 class Make(Builder):
     name = tool = "make"
+    rank = 30
 
     @classmethod
     def detects(cls, tree: Tree) -> bool:
@@ -28,7 +28,7 @@ class Make(Builder):
         self._targets = {
             CONVENTIONS.program_name(Path(target)): target for target in _RULE.findall(database) if target not in phony
         }
-        if any(map(has_role, self._targets)):
+        if any(map(workspace.wants, self._targets)):
             self._programs = {name: workspace.source / rule for name, rule in self._targets.items() if "." not in name}
             return self._programs
         self._targets = {}  # the default target makes the programs under names that the rules do not show
