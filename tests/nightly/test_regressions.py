@@ -133,10 +133,13 @@ def test_a_bisection_is_carried_over_when_the_budget_ends(repo, begun, monkeypat
     assert begun().culprits == [[culprit]]
 
 
-def test_a_slowdown_that_fresh_runs_do_not_show_is_no_alert(repo, begun, tmp_path):
-    # Slow only within the night's own job: the first that runs it.
-    first_job = f'j=$(cat {tmp_path}/job || echo $PERFBISECT_JOB | tee {tmp_path}/job); [ "$j" = "$PERFBISECT_JOB" ]'
-    repo.add_script(before=f"{first_job} && echo 'prompt eval time = 999 ms / 64 tokens'")
+def test_a_slowdown_that_fresh_runs_do_not_show_is_no_alert(repo, begun, monkeypatch):
+    def bisect_once_the_spell_is_over(*arguments, real=leads.bisect):
+        monkeypatch.setenv("OVER", "1")
+        return real(*arguments)
+
+    monkeypatch.setattr(leads, "bisect", bisect_once_the_spell_is_over)
+    repo.add_script(before="test -z $OVER && echo 'prompt eval time = 999 ms / 64 tokens'")
     ran = begun()
     assert (ran.json["outcome"], ran.json["news"]) == ("no-regression", [])
     assert "did not hold on fresh runs" in ran.out

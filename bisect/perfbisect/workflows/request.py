@@ -15,7 +15,6 @@ Options = Mapping[str, Sequence[str]]
 """For each setting, its values as a user would type them."""
 
 
-
 @dataclass(frozen=True)
 class Request:
     command: str = "start"

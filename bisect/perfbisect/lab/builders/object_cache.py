@@ -85,6 +85,7 @@ def _cythonize(command: list[str]) -> int:
 
 def _place(command: list[str], content: bytes) -> Path:
     flags = "\0".join([*command, str(Path.cwd())]).replace(os.environ[SOURCE], "")
+    flags = re.sub(r"/\.mesonpy-\w+", "", flags)  # meson-python builds in a folder with a random name
     return Path(os.environ[OBJECTS], hashlib.sha256(os.fsencode(flags) + content).hexdigest())
 
 

@@ -29,7 +29,7 @@ _mine = threading.local()
 
 @contextmanager
 def turn(cancel: threading.Event, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Wait until nothing else builds or times here. A thread that has the turn keeps it, and only clears the machine."""
+    """Wait until nothing else builds or times here. A thread that has the turn only ends what it left running."""
     with ExitStack() as held:
         if clear := getattr(_mine, "clear", None):
             clear()
