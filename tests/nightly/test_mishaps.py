@@ -119,8 +119,11 @@ def test_a_slower_machine_with_a_new_kernel_blames_no_commit(repo, night, tmp_pa
     repo.notes(1)
     ran = night()
     assert (ran.json["outcome"], ran.json["news"]) == ("no-regression", [])
-    for words in ("to Linux 9.9", "tg -50% (unpaired)", "The bundled engine"):
+    for words in ("to Linux 9.9", "tg -50% (unpaired)", "The bundled engine, which"):
         assert words in ran.out
+    monkeypatch.setenv("PERFBISECT_ENGINE_ISA", "none that exists")
+    repo.notes(1)
+    assert "The bundled engine did not run" in night().out
 
 
 def test_new_build_tools_are_timed_against_the_kept_build(repo, night, monkeypatch):

@@ -249,3 +249,21 @@ def test_a_revision_with_a_file_called_build(repo):
 def test_a_build_command_that_installs_with_pip_gets_an_environment_of_its_own(repo):
     culprit = python_package(repo)
     assert repo.start("--build", "pip install --no-index .", "--bench", "toy-bench").culprits == [[culprit]]
+
+
+def test_a_benchmark_and_a_quantiser_that_are_subcommands(repo):
+    repo.add_engine()
+    for name in ("bench", "quantize"):
+        repo.edit(f"{name}.c", "int main(", f"int {name}(", commit=False)
+    choose = "".join(f'if (!strcmp(v[1], "{name}")) return {name}(n - 1, v + 1);' for name in ("bench", "quantize"))
+    includes = '#include <string.h>\n#include "bench.c"\n#include "quantize.c"\n'
+    repo.edit("quantize.c", 'TYPE") > 0', 'TYPE") < 0', commit=False)
+    repo.write(
+        "toy.c", f'{includes}int main(int n, char **v) {{ {choose} return !puts("usage: toy bench|quantize"); }}'
+    )
+    good = repo.commit(**{"CMakeLists.txt": "project(toy C)\nadd_executable(toy toy.c engine.c)\n"})
+    culprit = repo.edit("engine.c", "TG 50.0", "TG 40.0")
+    ran = repo.start_engine(good=good)
+    assert ran.culprits == [[culprit]]
+    assert ran.json["setup"]["benchmark"].startswith("toy bench,")
+    assert "each revision's quantiser" in ran.json["setup"]["conversion"]

@@ -29,7 +29,7 @@ def bisect(settings: Settings, home: Home, progress: Progress, fresh: bool = Fal
     good, bad = _ends(repository, settings, progress)
     kit = Kit.assemble(settings, home, repository, [end.sha for end in (good, bad) if end], progress)
     with open_job(key_of(good and good.sha, bad.sha, *kit.traits), kit, fresh) as job:
-        return conclude(job, Bisection, lambda: _search(job, good, bad))
+        return conclude(job, Bisection, lambda: _Attempts(job, bad).run(good))
 
 
 def _ends(repository: Repository, settings: Settings, progress: Progress) -> tuple[Commit | None, Commit]:
@@ -46,46 +46,65 @@ def _ends(repository: Repository, settings: Settings, progress: Progress) -> tup
     return good, bad
 
 
-def _search(job: Job, good: Commit | None, bad: Commit) -> Bisection:
-    repository = job.repository
-    back = None if good else LookBack(repository.first_parents(bad.sha))
-    hunt, stopped = None, None
-    setup: dict[str, str] = {}
-    line: list[Commit] = []
-    for oldest in [good.sha] if good else back or ():
-        line = repository.line(oldest, bad.sha)
-        if back:
-            job.progress.event(f"Looking {counted(len(line) - 1, 'commit')} back, at {line[0].name}")
-        job.progress.outlook(len(line) - 1, None)
+class _Attempts:
+    """Hunts from one good end after another. Its result tells of the latest, wherever the budget may have ended."""
+
+    def __init__(self, job: Job, bad: Commit) -> None:
+        self._job, self._bad = job, bad
+        self._hunt: Hunt | None = None
+        self._line: list[Commit] = []
+        self._setup: dict[str, str] = {}
+
+    def run(self, good: Commit | None) -> Bisection:
         try:
-            spare = evenly(len(line), max(len(job.group.workers()) - 2, 0)) if job.group else []
-            study = Study(job, line[0], bad, spare=[line[position].sha for position in spare])
-            setup = study.announce(setup)
-            hunt = Hunt(study, line, study.goal)
-            hunt.run()
-            _check_ends(study, hunt)
+            if good is None:
+                return self._look_back()
+            self._hunt_on(self._job.repository.line(good.sha, self._bad.sha))
         except Cancelled:
-            return _conclude(job, hunt, line, setup, complete=False)
+            return self._result(complete=False)
         except EndFailed as failed:
-            stopped = failures.end_failed(failed, job, "bad" if failed.sha == bad.sha else "good")
-            if not back or failed.sha == bad.sha:
-                raise stopped from None
-            job.progress.event(f"Skipping {line[0].name}: {failed.failure.reason}")
-            back.saw("failed")
-        else:
-            findings = hunt.findings()
-            if not back or findings.outcome != "no-regression":
-                return _conclude(job, hunt, line, setup, complete=True)
-            back.saw("worse" if shown(findings.ends, study.goal.opposite) else "same")
-    if hunt is None and stopped:
-        raise stopped
-    assert back
-    result = _conclude(job, hunt, line, setup, complete=True)
-    advice = f"Nothing showed against the commits {', '.join(map(str, back.measured))} back from --bad."
-    if back.reached_the_root:
-        return replace(result, advice=f"{advice} If you suspect another, name it with --good.{repository.shallow_hint}")
-    advice += " The older ones that were tried cannot be measured: name one with --good, and --patch it if need be."
-    return replace(result, outcome="inconclusive", advice=advice)
+            raise failures.end_failed(failed, self._job, "bad" if failed.sha == self._bad.sha else "good") from None
+        return self._result()
+
+    def _look_back(self) -> Bisection:
+        repository, tell = self._job.repository, self._job.progress.event
+        back, failure = LookBack(repository.first_parents(self._bad.sha)), None
+        for oldest in back:
+            line = repository.line(oldest, self._bad.sha)
+            tell(f"Looking {counted(len(line) - 1, 'commit')} back, at {line[0].name}")
+            try:
+                hunt = self._hunt_on(line)
+            except EndFailed as failed:
+                if (failure := failed).sha == self._bad.sha:
+                    raise
+                tell(f"Skipping {line[0].name}: {failed.failure.reason}")
+                back.saw("failed")
+                continue
+            if (findings := hunt.findings()).outcome != "no-regression":
+                return self._result()
+            back.saw("worse" if shown(findings.ends, hunt.inquiry.goal.opposite) else "same")
+        if self._hunt is None and failure:
+            raise failure
+        advice = f"Nothing showed against the commits {', '.join(map(str, back.measured))} back from --bad."
+        if back.reached_the_root:
+            advice += f" If you suspect another, name it with --good.{repository.shallow_hint}"
+            return replace(self._result(), advice=advice)
+        advice += " The older ones that were tried cannot be measured: name one with --good, and --patch it if need be."
+        return replace(self._result(), outcome="inconclusive", advice=advice)
+
+    def _hunt_on(self, line: list[Commit]) -> Hunt:
+        job, self._line = self._job, line
+        job.progress.outlook(len(line) - 1, None)
+        spare = evenly(len(line), max(len(job.group.workers()) - 2, 0)) if job.group else []
+        study = Study(job, line[0], self._bad, spare=[line[position].sha for position in spare])
+        self._setup = study.announce(self._setup)
+        self._hunt = hunt = Hunt(study, line, study.goal)
+        hunt.run()
+        _check_ends(study, hunt)
+        return hunt
+
+    def _result(self, complete: bool = True) -> Bisection:
+        return _conclude(self._job, self._hunt, self._line, self._setup, complete)
 
 
 def _check_ends(study: Study, hunt: Hunt) -> None:

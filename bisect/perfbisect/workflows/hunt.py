@@ -100,30 +100,36 @@ class Hunt:
         if len(commits) == 1 and len(last.parents) > 1:
             self._inside[commits] = InsideMerge(self._study, before, last)
             self._inside[commits].run(lambda line: Hunt(self._study, line, self._goal))
-        if any(last.sha in culprit.commits for culprit in self._attributed(commits)):
+        if any(last.sha in culprit.commits for culprit in self._attributed(commits, self._confirmed[commits])):
             cause = cross_test(self._study, before.sha, last.sha)
             self._confirmed[commits] = replace(self._confirmed[commits], cause=cause)
 
-    def _attributed(self, commits: range) -> list[Culprit]:
-        culprit = self._confirmed[commits]
+    def _attributed(self, commits: range, culprit: Culprit) -> list[Culprit]:
         return self._inside[commits].attribute(culprit) if commits in self._inside else [culprit]
+
+    def _latest(self, found: Mapping[range, Finding]) -> dict[range, Culprit]:
+        """All that is confirmed. A search on the workload asked for confirms by itself, with newer intervals."""
+        confirmed = dict(self._confirmed)
+        if self.inquiry is self._asked:
+            for commits, finding in found.items():
+                known = confirmed.get(commits) or self._culprit(finding)
+                confirmed[commits] = replace(known, changes={**known.changes, **finding.changes})
+        return confirmed
 
     def findings(self) -> Findings:
         result = self.inquiry.search.result()
         found = {finding.commits: finding for finding in result.culprits + result.slides}
-        for commits, finding in found.items() if self.inquiry is self._asked else ():  # it has the latest intervals
-            known = self._confirmed.get(commits) or self._culprit(finding)
-            self._confirmed[commits] = replace(known, changes={**known.changes, **finding.changes})
-        standing = {finding.commits for finding in result.culprits} & self._confirmed.keys()
+        confirmed = self._latest(found)
+        standing = {finding.commits for finding in result.culprits} & confirmed.keys()
         if not self.inquiry.finished:  # what the search on a shorter workload confirmed still counts
-            standing = self._confirmed.keys() - {finding.commits for finding in result.undone + result.slides}
-        culprits = [each for commits in sorted(standing, key=min) for each in self._attributed(commits)]
-        slides = [self._confirmed[slide.commits] for slide in result.slides if slide.commits in self._confirmed]
+            standing = confirmed.keys() - {finding.commits for finding in result.undone + result.slides}
+        culprits = [each for at in sorted(standing, key=min) for each in self._attributed(at, confirmed[at])]
+        slides = [confirmed[slide.commits] for slide in result.slides if slide.commits in confirmed]
         offsets = [
             self._culprit(self._offsets[each.commits]) for each in result.offsets if each.commits in self._offsets
         ]
         ends = self._asked.search.result().ends
-        unconfirmed = [Suspect(commits, self._goal.confidence) for commits in found if commits not in self._confirmed]
+        unconfirmed = [Suspect(commits, self._goal.confidence) for commits in found if commits not in confirmed]
         return Findings(
             "found" if culprits or slides else "no-regression" if result.outcome == "no-regression" else "inconclusive",
             ends,

@@ -26,7 +26,12 @@ def consult(workloads: Sequence[Measuring], state: State, night: Night, with_eng
     if workloads and with_engine and (study := workloads[0].study) and not study.job.stop.is_set():
         study.job.progress.step("Timing the bundled engine, as a yardstick of the machine", timing=True)
         night.engine = study.lab.on_host(engine_rates)
-        engine, state.engine = _ratios(state.engine, night.engine), night.engine
+        engine, state.engine = _ratios(state.engine, night.engine), night.engine or state.engine
+        if not night.engine:
+            night.notice(
+                "The bundled engine did not run, so it is no yardstick tonight. `perfbisect-engine bench` shows why,"
+                " and `yardstick = false` leaves it out."
+            )
     said = False
     for each in workloads:
         kept = {} if SETTINGS in changed[each.name] else _ratios(each.track.rates, _kept_rates(each))
