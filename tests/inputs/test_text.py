@@ -80,6 +80,13 @@ def test_odd_paths_to_the_weights_and_the_cache_of_a_compiled_project(tmp_path, 
     assert repo.start_engine().culprits == [[culprit]]
 
 
+def test_a_home_that_cmake_would_cut_short_is_refused(repo, tmp_path, monkeypatch):
+    monkeypatch.setenv("PERFBISECT_HOME", str(tmp_path / "a;b"))
+    repo.add_engine()
+    repo.commit()
+    assert ("Set PERFBISECT_HOME" in repo.start_engine().err, (tmp_path / "a").exists()) == (True, False)
+
+
 def test_a_hunk_knows_its_file_by_any_name(repo):
     names = ['a"b', "c d", "é\\", "e\tf"]
     shas = [repo.commit(**dict.fromkeys(names, text)) for text in "12"]

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from perfbisect.errors import UserError
 from perfbisect.lab.builders.base import Builder, Tree, by_name
 from perfbisect.platforms import CONVENTIONS
 
@@ -22,6 +23,8 @@ class CMake(Builder):
 
     def configure(self) -> Mapping[str, Path]:
         output = self.workspace.output
+        if {'"', ";"} & set(str(output)):  # it would cut the path there, and write to what is left
+            raise UserError(f'CMake cannot work in {output}. Set PERFBISECT_HOME to a path without " and ;.')
         (output / _API / "query").mkdir(parents=True)
         for query in ("codemodel-v2", "cmakeFiles-v1"):
             (output / _API / "query" / query).touch()
