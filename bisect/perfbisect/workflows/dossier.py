@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -72,7 +72,15 @@ def gather(home: Home, job: int | None) -> Dossier:
     )
     with Store(home.store) as store:
         parts = [Part(result, list(_runs(store, result.job))) for result in results]
-    return anonymous(Dossier(FORMAT_VERSION, version("perfbisect"), parts), row.repository)
+    return Dossier(FORMAT_VERSION, version("perfbisect"), [_anonymous(part, row.repository) for part in parts])
+
+
+def _anonymous(part: Part, repository: str) -> Part:
+    """There can be very many commits, and only those that were skipped hold more than the project's own text."""
+    commits = part.result.commits
+    safe = anonymous(replace(part, result=replace(part.result, commits=[c for c in commits if c.reason])), repository)
+    skipped = iter(safe.result.commits)
+    return replace(safe, result=replace(safe.result, commits=[next(skipped) if c.reason else c for c in commits]))
 
 
 def _related(asked: stored.Result, home: Home, repository: str) -> list[stored.Result]:

@@ -38,7 +38,7 @@ class Judged:
     measured: bool
     subject: str
     date: str
-    tags: Sequence[str]
+    tags: tuple[str, ...]  # as a Sequence, pydantic would call Python for each of 100,000 commits
     reason: str | None = None
     """Why it was skipped."""
     log: str | None = None

@@ -52,7 +52,7 @@ class _Scrubber:
             return item
         if key == "excerpts":
             return item | {"about": self.clean(item["about"], "about")}
-        if key == "commits":  # there can be very many, and the rest of each is the project's own text
+        if key == "commits":  # the rest of each is the project's own text
             return item | {"log": None, "reason": self.clean(item["reason"])}
         if isinstance(web := item.get("web"), str) and (not _is_public(web) or self._name.search(urlsplit(web).path)):
             item["web"] = None
