@@ -29,6 +29,7 @@ from perfbisect_engine.cpus import parse_cpus
 
 FILE_NAME = "perfbisect.toml"
 _UNUSABLE = re.compile("[\0\ud800-\udfff]")
+_LONGEST_CPUS = 8000  # characters; a list of 1,000 CPUs has half as many
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"(\d++(?:\.\d++)?)\s*+(ms|s|m|h|d)\s*+"
 
@@ -62,6 +63,8 @@ def _cpus(value: object) -> object:
         if value not in (sets := cpu_sets()):
             raise ValueError(f"write a mask, a list, or one of this machine's sets: {', '.join(sets)}")
         return sorted(sets[value])
+    if len(str(value)) > _LONGEST_CPUS:
+        raise ValueError("write a shorter list, with ranges such as 0-3")
     return parse_cpus(str(value)) if isinstance(value, str | int) else value
 
 

@@ -41,6 +41,12 @@ def test_a_date_is_the_last_commit_up_to_it(repo, numbered, date, index):
     assert resolve(Repository(repo.path), date).sha == numbered[index]
 
 
+@pytest.mark.parametrize("date", ["01/02/2024", "2.1.2024", "2 Jan 2024", "2024/01/02"])
+def test_a_date_in_another_order_is_not_guessed(repo, numbered, date):
+    with pytest.raises(UserError, match="Write a date as"):
+        resolve(Repository(repo.path), date)
+
+
 def test_the_line_leaves_first_parents_to_reach_a_good_end_on_a_branch(repo):
     root = repo.commit()
     main = repo.notes(1, "main")

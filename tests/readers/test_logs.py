@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perfbisect.readers import Measurement, Unreadable, decode, read, scan, scan_bytes
+from perfbisect.readers import Measurement, Unreadable, decode, read, scan_bytes
 
 LOGS = Path(__file__).parents[2] / "fixtures" / "logs"
 EXPECTED = json.loads((LOGS / "expected.json").read_bytes())
@@ -240,9 +240,3 @@ def test_a_damaged_row_among_whole_ones_is_refused(name: str, old: str, new: str
 def test_a_log_without_line_ends_loses_nothing_where_it_is_split(name: str) -> None:
     piece = " ".join(TEXTS[name].split()) + " idle" * 300 + " "
     assert [each.rate for each in read(piece * 700)] == [each.rate for each in read(TEXTS[name])] * 700
-
-
-def test_scan_reads_an_open_file_lazily() -> None:
-    with (LOGS / "server-2024-carriage-returns.log").open() as file:
-        assert next(scan(file)) == Measurement("pp", 533.0, 215)
-        assert "eval time" in file.read()

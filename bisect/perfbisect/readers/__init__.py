@@ -9,7 +9,7 @@ from perfbisect.readers.blocks import CHUNK
 from perfbisect.readers.context import Context, Difference, differences
 from perfbisect.readers.measurement import Measurement, Unreadable
 from perfbisect.readers.pattern import Pattern
-from perfbisect.readers.scanner import read, scan, scan_bytes
+from perfbisect.readers.scanner import read, scan_bytes
 from perfbisect.readers.text import decode
 
 __all__ = [
@@ -22,6 +22,5 @@ __all__ = [
     "decode",
     "differences",
     "read",
-    "scan",
     "scan_bytes",
 ]

@@ -31,11 +31,6 @@ def read(text: str) -> list[Measurement]:
     return list(_Scanner().scan(text[start : start + CHUNK] for start in range(0, len(text), CHUNK)))
 
 
-def scan(lines: Iterable[str]) -> Iterator[Measurement]:
-    """As `read`, but lazy: `lines` can be an open file."""
-    return _Scanner().scan(line.rstrip("\r\n") + "\n" for line in lines)
-
-
 def scan_bytes(chunks: Iterable[bytes], unusable: Callable[[str], None] | None = None) -> Iterator[Measurement]:
     """As `read`, for a file of any size and shape, in bounded memory. `CHUNK` bytes at a time is fastest.
 

@@ -12,7 +12,8 @@ from perfbisect.lab.cache import Shelf, key_of
 from perfbisect.lab.history.running import GitFailed, as_text, run_git
 from perfbisect.redaction import redact, without_credentials
 
-_FETCH = ("fetch", "--quiet", "--no-write-fetch-head", "--update-shallow", "--no-auto-gc")
+_IN_THE_FOREGROUND = ("-c", "gc.autoDetach=false")  # or it would repack while a benchmark runs
+_FETCH = (*_IN_THE_FOREGROUND, "fetch", "--quiet", "--no-write-fetch-head", "--update-shallow")
 _REFS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 _HELPER = '!f() { printf "username=%s\\npassword=%s\\n" "$PERFBISECT_USER" "$PERFBISECT_PASSWORD"; }; f'
 

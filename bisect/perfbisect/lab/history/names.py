@@ -12,6 +12,7 @@ from perfbisect.lab.history.repository import Repository
 _BUILD_NUMBER = re.compile(r"b([0-9]{1,18})")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _RELATIVE_DATE = re.compile(r"yesterday|[0-9]{1,4}[ .](hour|day|week|month|year)s?[ .]ago")
+_OTHER_DATE = re.compile(r"\d\d?([-/. ])\w+\1(19|20)\d\d|(19|20)\d\d/\d\d?/\d\d?")
 _GIT_SYNTAX = re.compile(r"^HEAD\b(?![-/.])|@\{")
 _LONGEST = 1000  # characters
 _SHORT_SHA = 7  # git never prints fewer digits
@@ -37,6 +38,8 @@ def resolve(repository: Repository, name: str, tip: str = "HEAD") -> Resolved:
         return _by_date(repository, name, tip)
     if sha := repository.find(name):
         return Resolved(sha, "a commit")
+    if _OTHER_DATE.fullmatch(name):
+        raise UserError(f"{repository.name} has no tag or branch {name!r}. Write a date as 2024-01-22.")
     close = difflib.get_close_matches(name, repository.git("for-each-ref", "--format=%(refname:short)").split(), n=1)
     hint = f" Did you mean {close[0]}?" if close else ""
     raise UserError(
