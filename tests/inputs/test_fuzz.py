@@ -109,7 +109,8 @@ def test_the_settings_file(data):
     texts("(?P<a>", "(?P<b_ms>", r"(\S+)", r"([\d.]+)", r"\d", "{2}", "(?i)", "(?=", "(?<=", " t/s", ")", most=5),
     texts("12.5", "1,234", " t/s", " ms", "1 000"),
 )
-def test_patterns(regex, output):
+def test_patterns(monkeypatch, regex, output):
+    monkeypatch.setattr("perfbisect.readers.pattern._PATIENCE", 0.05)
     try:
         pattern = Pattern(regex)
     except ValueError as error:
