@@ -116,3 +116,11 @@ def test_what_fails_only_sometimes_skips_nothing(repo, tmp_path, option):
     flaky = f"{fresh} && echo >> '{count}' && test $(($(wc -l < '{count}') % {period})) = 0 && sh bench.sh"
     ran = repo.start_script(option, flaky)
     assert (ran.culprits, "skip" in ran.verdicts.values()) == ([[culprit]], False)
+
+
+def test_an_end_that_never_builds_stops_the_job_before_the_other_is_built(repo, tmp_path):
+    good = repo.add_script(tag="v1")
+    repo.add_script(tg=30)
+    ran = repo.start_script("--build", f"git rev-parse HEAD >> '{tmp_path}/built'; false")
+    assert (ran.status, "The good end" in ran.err, "--build-flags" in ran.err) == (1, True, False)
+    assert (tmp_path / "built").read_text().split() == [good] * 3

@@ -182,11 +182,16 @@ class LocalLab(Lab):
 
     def _build(self, shas: Sequence[str], spare: Sequence[str]) -> dict[str, Build | RevisionFailed]:
         def obtain(sha: str, shell: Shell) -> Build | RevisionFailed:
+            if alone and failed_ends and sha in self._ends:  # the earlier one is reported, and stops the job
+                return failed_ends[0]
             try:
                 return self.builds.obtain(sha, self.wanted, shell)
             except RevisionFailed as failure:
+                if sha in self._ends and not isinstance(failure, NoProgram):
+                    failed_ends.append(failure)
                 return failure
 
+        failed_ends: list[RevisionFailed] = []
         kept = {sha: build for sha in shas if (build := self.builds.kept(sha, self.wanted))}
         if not (needed := [sha for sha in shas if sha not in kept]):
             return {**kept}

@@ -49,9 +49,8 @@ def end_failed(failed: EndFailed, kit: Kit, end: str | None = None, label: str |
         lines.append(f"That revision has no {absent[0]}. To use yours at every revision, give its absolute path.")
     else:
         other = f"--{end}" if end else "revision"
-        lines.append(
-            f"Mend the cause (--build-flags, --patch, --model and --bench can help), or choose another {other}."
-        )
+        means = ["--build" if settings.build else "--build-flags", "--patch", *["--model"] * bool(kit.models)]
+        lines.append(f"Mend the cause ({', '.join(means)} and --bench can help), or choose another {other}.")
     return UserError("\n".join(lines))
 
 
