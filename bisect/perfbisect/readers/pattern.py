@@ -86,13 +86,13 @@ class Pattern:
         """A measurement for each group of each match, in order of appearance."""
         text = "".join(f"{visible(line)}\n" for line in split_lines(text))
         try:
-            matches = list(self._regex.finditer(text, timeout=_PATIENCE))
+            matches = self._regex.finditer(text, timeout=_PATIENCE)
+            rates = [(each.metric, each.rate(match)) for match in matches for each in self._groups if match[each.index]]
         except TimeoutError:
             raise Unreadable(
                 f"the pattern '{self._regex.pattern}' is still searching after {_PATIENCE} s; "
                 "begin it with a fixed word, and put no repeat inside another"
             ) from None
-        rates = [(group.metric, group.rate(match)) for match in matches for group in self._groups if match[group.index]]
         if not rates:
             raise Unreadable(f"the pattern '{self._regex.pattern}' matches nothing")
         found = [Measurement(metric, rate) for metric, rate in rates if is_rate(rate)]
