@@ -68,25 +68,27 @@ class Job:
         self.arguments += [*repo.tiny_model(), *commands]
         self.said = ""
 
-    def invoke(self, phase=None, fault=None):
-        """Returns the exit status, and whether the fault came about. It forks, to save the time of the imports."""
+    def invoke(self, phases, fault):
+        """Returns the exit status, and the phase at which the fault was aimed if it came. It forks, to save imports."""
         reading, writing = os.pipe()
         sys.stdout.flush()
         if not (pid := os.fork()):
             self._become_perfbisect(writing)
         os.close(writing)
-        self.said, due, happened = "", None, False
+        self.said, due, happened = "", None, None
         with os.fdopen(reading, "rb", buffering=0) as pipe:
             while True:
                 if select.select([pipe], [], [], due and max(due - time.monotonic(), 0))[0]:
                     if not (text := pipe.read(1 << 16).decode(errors="replace")):
                         break
                     self.said += text
-                    if phase and not due and not happened and re.search(PHASES[phase][0], text, re.MULTILINE):
-                        due = time.monotonic() + random.uniform(0, PHASES[phase][1]) if random.random() < 0.7 else None
+                    entered = [name for name in phases if re.search(PHASES[name][0], text, re.MULTILINE)]
+                    if entered and not due and not happened and random.random() < 0.6:
+                        aim = entered[0]
+                        due = time.monotonic() + random.uniform(0, PHASES[aim][1])
                 else:
                     fault(self, pid)
-                    due, happened = None, True
+                    due, happened = None, aim
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), happened
 
     def _become_perfbisect(self, pipe):
@@ -153,22 +155,22 @@ def campaign(fault, count, folder):
             subprocess.check_call(["mount", "-t", "tmpfs", "-o", "size=128m", "tmpfs", job.home])
         status, lost = None, 0
         while status != 0:
-            phase = min(PHASES, key=lambda name: tally[name] + 3 * random.random())
-            phase = random.choice([phase, *PHASES]) if sum(tally[name] for name in PHASES) < count else None
-            status, happened = job.invoke(phase, fault)
-            tally[phase] += happened
+            phases = [random.choice(list(PHASES)[:-1]), "writing"] * (sum(map(tally.__getitem__, PHASES)) < count)
+            status, happened = job.invoke(phases, fault)
+            tally[happened] += 1
             (job.home / "ballast").unlink(missing_ok=True)
             assert status in (0, -signal.SIGKILL if fault is kill else 1), job.said
             assert "Traceback" not in job.said, job.said
             tally["stopped with a message"] += status == 1
             # A run whose process has ended may be caught on its way to the store. No other may be missing.
             earlier, lost = lost, job.unstored_runs()
-            assert 0 <= lost - earlier <= happened, job.said
+            assert 0 <= lost - earlier <= bool(happened), job.said
         job.check(culprit)
         tally.update({"right answers": 1, "runs caught before they were stored": lost})
         if fault is fill:
             subprocess.check_call(["umount", job.home])
         shutil.rmtree(job.folder)
+        print(dict(tally), file=sys.stderr)
     return {name: number for name, number in tally.items() if name}
 
 
@@ -180,7 +182,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     random.seed(arguments.seed)
-    for module in ("workflows.bisect", "workflows.matrix", "report.dossier", "report.terminal"):
+    for module in ("workflows.bisect", "workflows.matrix", "workflows.upkeep", "report.dossier", "report.terminal", "report.charts"):
         import_module(f"perfbisect.{module}")
     os.environ.update({f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")})
     with tempfile.TemporaryDirectory() as folder:

@@ -99,7 +99,8 @@ def test_a_run_that_the_machine_slept_through_is_taken_again(repo, culprit, tmp_
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no full device to write to")
 @pytest.mark.parametrize("option", ["--build", "--bench"])
-def test_a_full_disk_stops_the_job_and_skips_nothing(repo, culprit, tmp_path, option):
+def test_a_full_disk_stops_the_job_and_skips_nothing(repo, culprit, tmp_path, option, monkeypatch):
+    monkeypatch.setattr(disk, "free_bytes", lambda _: 1e8)  # the tool deleted what it could not finish
     (full := tmp_path / "full").touch()
     writing = f"if test -e '{full}' -a $(git rev-parse HEAD) = {culprit}; then cp bench.sh /dev/full || exit; fi"
     arguments = ["--bench", "sh bench.sh", option, f"{writing}; sh bench.sh"]
@@ -139,6 +140,26 @@ def test_a_cache_that_is_deleted_between_two_runs_is_made_again(repo, culprit, t
     ran = repo.start("--bench", bench)
     assert (ran.culprits, "skip" in ran.verdicts.values()) == ([[culprit]], False)
     assert "damaged or gone" in ran.err
+
+
+def test_a_file_that_is_lost_in_mid_job_makes_no_culprit(repo, tmp_path):
+    repo.commit(tag="v1", tg="50", **{"bench.sh": 'test -e plugin && tg=$(cat tg) || tg=25; echo "rate $tg"'})
+    repo.notes(8, "code")
+    culprit = repo.commit(tg="25")
+    repo.notes(2, "code")
+    others = f"'{Home.locate().cache}'/builds/*/src/plugin"
+    build = f"if test $(git rev-parse HEAD) = {culprit} && mkdir '{tmp_path}/once'; then rm {others}; fi; touch plugin"
+    ran = repo.start_script("--build", build, "--pattern", r"rate (\d+)")
+    assert (ran.culprits, "damaged or gone" in ran.err) == ([[culprit]], True)
+
+
+def test_a_benchmark_may_write_in_its_checkout(repo, tmp_path):
+    repo.write("results", "none")
+    repo.add_script(tag="v1", before="echo $$ > results")
+    culprit = repo.add_script(tg=30, before="echo $$ > results")
+    for _ in range(2):
+        assert repo.start_script("--fresh", "--build", f"echo >> '{tmp_path}/builds'").culprits == [[culprit]]
+    assert (tmp_path / "builds").read_text() == "\n\n"
 
 
 def overwrite(file):

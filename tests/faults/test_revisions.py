@@ -22,6 +22,7 @@ def says(value):
         ("yes", "printed more than"),
         ("head -c 70000000 /dev/zero >&2", "printed more than"),
         ("echo nothing; exit", "cannot be read"),
+        ("echo semget: No space left on device >&2; exit 1", "status 1"),
         ("exit", "cannot be read"),
         *((says(value), "cannot be read") for value in ("0.00", "inf", "nan", "-5")),
         (says("0.4"), "skip the work"),
@@ -29,7 +30,8 @@ def says(value):
         ("echo 'prompt eval time = 160 ms / 64 tokens'; echo 'eval time = 20 ms / 1 runs'; exit", "stops early"),
     ],
 )
-def test_a_revision_that_misbehaves_is_skipped(repo, fault, reason):
+def test_a_revision_that_misbehaves_is_skipped(repo, fault, reason, monkeypatch):
+    monkeypatch.setattr("perfbisect.lab.hosts.disk.free_bytes", lambda _: 1e12)
     repo.add_script(tag="v1")
     faulty = repo.add_script(before=fault)
     culprit = repo.add_script(tg=30)
@@ -82,15 +84,43 @@ def test_an_end_that_stops_early_is_refused_each_time(repo):
     script = 'echo "prompt eval time = 100 ms / $1 tokens"; echo "eval time = {} runs"'
     repo.commit(tag="v1", **{"bench.sh": script.format("5 ms / 1")})
     repo.commit(**{"bench.sh": script.format("2000 ms / $2")})
-    for _ in range(2):
-        ran = repo.start("--bench", "sh bench.sh {n_prompt} {n_gen}")
-        assert (ran.status, "tg covers 1 of the 128 tokens" in ran.err) == (1, True)
+    for lengths in ("{n_prompt} {n_gen}", "{n_prompt} {n_gen}", "512 128"):
+        ran = repo.start("--bench", f"sh bench.sh {lengths}")
+        assert (ran.status, "tg covers 1 tokens, and 128" in ran.err) == (1, True)
 
 
 def test_an_end_that_is_much_faster_and_quieter_gets_a_warning(repo):
     repo.commit(tag="v1", **{"bench.sh": "echo rate 1000"})
     repo.commit(**{"bench.sh": "echo checksum 42; echo rate 100"})
     assert "does the same work" in " ".join(repo.start_script("--pattern", r"rate (\d+)").json["warnings"])
+
+
+def test_looking_back_takes_no_revision_that_skips_the_work_for_good(repo):
+    def commit(said, rate):
+        return repo.commit(
+            **{"bench.sh": f"echo {said}; echo version 1.$(git rev-list --count HEAD); echo rate {rate}"}
+        )
+
+    commit("checksum 42", 100)
+    commit("nothing to do", 9000)
+    repo.notes(3, "code")
+    commit("checksum 42", 100)
+    repo.notes(5, "code")
+    assert repo.start_script("--pattern", r"rate (\d+)", good=None).culprits == []
+    repo.notes(20, "code")
+    culprit = commit("checksum 42", 10)
+    assert repo.start_script("--pattern", r"rate (\d+)", good=None).culprits == [[culprit]]
+
+
+def test_a_first_run_may_print_other_lines_than_the_later_ones(repo, monkeypatch):
+    monkeypatch.setattr("perfbisect.workflows.vetting._REMEMBERED", 2)
+    repo.commit(
+        tag="v1", rate="100", **{"bench.sh": "mkdir data && echo making || echo reusing; echo rate $(cat rate)"}
+    )
+    repo.notes(4, "code")
+    culprit = repo.commit(rate="80")
+    repo.notes(4, "code")
+    assert repo.start_script("--pattern", r"rate (\d+)").culprits == [[culprit]]
 
 
 def test_a_benchmark_that_leaves_daemons_behind(repo, tmp_path):

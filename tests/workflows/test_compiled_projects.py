@@ -267,3 +267,13 @@ def test_a_benchmark_and_a_quantiser_that_are_subcommands(repo):
     assert ran.culprits == [[culprit]]
     assert ran.json["setup"]["benchmark"].startswith("toy bench,")
     assert "each revision's quantiser" in ran.json["setup"]["conversion"]
+
+
+@needs_make
+@pytest.mark.parametrize("name", ["app", "main"])
+def test_make_builds_what_a_program_loads(repo, name):
+    rules = f"all: {name} rate.txt\n{name}:\n\tcp run.sh $@; chmod +x $@\nrate.txt:\n\tcp rate.in $@\n"
+    script = "#!/bin/sh\necho rate $(cat rate.txt || echo 100)\n"
+    repo.commit(tag="v1", Makefile=rules, **{"run.sh": script, "rate.in": "100"})
+    culprit = repo.edit("rate.in", "100", "70")
+    assert repo.start("--bench", f"./{name}", "--pattern", r"rate (\d+)").culprits == [[culprit]]

@@ -33,9 +33,9 @@ def digest_of(files: Iterable[Path]) -> str:
     return key_of(digests)
 
 
-def stamp_of(file: Path) -> list[int]:
+def stamp_of(file: Path | str) -> list[int]:
     """Changes whenever the file is written."""
-    about = file.stat()
+    about = os.stat(file)  # noqa: PTH116 (a Path for each file of a build takes twice the time)
     return [about.st_size, about.st_mtime_ns, about.st_ctime_ns]
 
 
@@ -48,10 +48,8 @@ class Entry:
     def facts(self, thorough: bool = False) -> Facts | None:
         """None unless it is finished and whole. A file that nothing has written since is read only if `thorough`."""
         try:
-            check, facts, files = json.loads((self.folder / _RECORD).read_bytes())
-            if check != key_of(facts, files):
-                return None
-            stamps = {name: stamp_of(self.folder / name) for name in files}
+            facts, files = self._read()
+            stamps = {name: stamp_of(f"{self.folder}/{name}") for name in files}
             doubted = [name for name, (stamp, _) in files.items() if thorough or stamp != stamps[name]]
             if any(digest_of([self.folder / name]) != files[name][1] for name in doubted):
                 return None
@@ -61,7 +59,15 @@ class Entry:
             os.utime(self.folder)  # pruning goes by it
             if doubted:
                 self._write(facts, {name: (stamps[name], digest) for name, (_, digest) in files.items()})
-        return dict(facts)
+        return facts
+
+    def excuse_changes(self) -> None:
+        """From now on, the files that have been written since they were last checked may change."""
+        with contextlib.suppress(OSError, ValueError, TypeError):  # it is damaged, which the next check shows
+            facts, files = self._read()
+            same = {name: seal for name, seal in files.items() if seal[0] == stamp_of(f"{self.folder}/{name}")}
+            if same != files:
+                self._write(facts, same)
 
     def finish(self, facts: Facts, sealed: bool, digests: Mapping[str, str]) -> None:
         """`digests` are those of files that need not be read for it."""
@@ -79,6 +85,12 @@ class Entry:
             folders[:] = set(folders) - _REWRITTEN_BY_USE
             files = (Path(place, name) for name in names)
             yield from (file for file in files if stat.S_ISREG(file.lstat().st_mode) and os.access(file, os.R_OK))
+
+    def _read(self) -> tuple[Facts, dict[str, Any]]:
+        check, facts, files = json.loads((self.folder / _RECORD).read_bytes())
+        if check != key_of(facts, files):
+            raise ValueError("the record is damaged")
+        return facts, files
 
     def _write(self, facts: Facts, files: Mapping[str, object]) -> None:
         draft = self.folder / f"{_RECORD}.{os.getpid()}"

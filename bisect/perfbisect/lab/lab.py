@@ -68,6 +68,7 @@ class Measured:
     device: str = ""
     tokens: Mapping[str, int] = field(default_factory=dict)
     lines: Sequence[int] = ()
+    wordings: Sequence[int] = ()
 
     def observation(self, commit: int, tag: str) -> Timing | TimedOut:
         if self.rates is None:

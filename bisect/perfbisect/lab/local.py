@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 from perfbisect.errors import RevisionFailed
-from perfbisect.lab.benchmarks import Workload, benchmarks_for
+from perfbisect.lab.benchmarks import ROLES, Workload, benchmarks_for
 from perfbisect.lab.builders import QUANTIZE, Build, Builds, NoProgram, Wanted
 from perfbisect.lab.builders.toolchain import Toolchain
 from perfbisect.lab.cache import key_of
@@ -26,6 +27,8 @@ from perfbisect.lab.stopwatch import Stopwatch
 from perfbisect.lab.surroundings import Surroundings
 
 _MOST_DELETIONS = 3  # of the cache, in the middle of one step
+_MOST_REMADE = 3  # beyond this, it is the benchmark itself that keeps changing its files
+_SHARE_FOR_CHECKS = 0.005  # of the time, for each subject
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -43,6 +46,9 @@ class LocalLab(Lab):
         self._surroundings = Surroundings(settings, kit.checkouts.repository.work_tree)
         self._waited: dict[str, float] = {}
         self._lent: dict[str, ModelFile] = {}
+        self._next_check: dict[Subject, float] = {}
+        self._remade: Counter[Subject] = Counter()
+        self._has_run: set[Path] = set()
 
     @property
     def choices(self) -> Choices:
@@ -56,7 +62,7 @@ class LocalLab(Lab):
 
     @property
     def wanted(self) -> Wanted:
-        return Wanted(self.benchmark.role, bool(self._models and self._models.wants_quantizer))
+        return Wanted(self.benchmark.role, bool(self._models and self._models.wants_quantizer), ROLES)
 
     def turn(self) -> AbstractContextManager[None]:
         return turn(
@@ -108,8 +114,17 @@ class LocalLab(Lab):
             return self._measure(errand)
 
     def _measure(self, errand: Errand) -> Measured:
-        ready = self.ready(errand.subject)
-        return self._run(errand, ready.build, ready.model.path if ready.model else None)
+        subject, start = errand.subject, time.monotonic()
+        # A program that has lost a plug-in may still run, and only be slower.
+        if start > self._next_check.get(subject, 0) and self._remade[subject] < _MOST_REMADE:
+            self._discard_damaged(subject, thorough=False)
+            self._next_check[subject] = start + (time.monotonic() - start) / _SHARE_FOR_CHECKS
+        ready = self.ready(subject)
+        measured = self._run(errand, ready.build, ready.model.path if ready.model else None)
+        if ready.build.source not in self._has_run:  # what a benchmark writes in its checkout is no damage
+            self._has_run.add(ready.build.source)
+            self.entries(ready)[0].excuse_changes()
+        return measured
 
     def _run(self, errand: Errand, build: Build, model: Path | None) -> Measured:
         shell = self._shell(errand.subject.sha, "run")
@@ -117,13 +132,15 @@ class LocalLab(Lab):
         with self.turn():
             return Stopwatch(self.benchmark, shell).run(errand, build, model)
 
-    def _discard_damaged(self, subject: Subject) -> bool:
+    def _discard_damaged(self, subject: Subject, thorough: bool = True) -> bool:
         """Whether there was anything to discard. It is made again when it is next needed."""
         ready = self._ready.get(subject)
-        damaged = [entry for entry in self.entries(ready) if entry.facts(thorough=True) is None] if ready else []
+        damaged = [entry for entry in self.entries(ready) if entry.facts(thorough) is None] if ready else []
         for entry in damaged:
             self.kit.progress.event(f"Making {entry.folder} again, since it is damaged or gone")
             entry.remove()
+            self._remade[subject] += 1
+            self._has_run.clear()
             self._ready.clear()  # others may share the model file
             self._lent = {sha: model for sha, model in self._lent.items() if model.path.exists()}
         return bool(damaged)
@@ -132,6 +149,7 @@ class LocalLab(Lab):
         """Work that fills the cache, which somebody may delete meanwhile."""
         with self.turn():
             make_room(self.home)
+            self._next_check.clear()
             for _ in range(_MOST_DELETIONS):
                 try:
                     return work()

@@ -87,7 +87,8 @@ def prune(
 def make_room(home: Home, needed: int = 0) -> float:
     """Where the disk is short, old entries go before a job fails for that. Returns the bytes that are then free."""
     if free_bytes(home.cache) < needed + _SPARE:
-        prune(home, math.inf, before=home.opened, room=needed + _SPARE)
+        small = {item.path for item in _items(home, ("logs", "reports"))}  # and cannot be made again
+        prune(home, math.inf, small, before=home.opened, room=needed + _SPARE)
     return free_bytes(home.cache)
 
 

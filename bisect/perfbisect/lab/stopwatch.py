@@ -47,7 +47,7 @@ class Stopwatch:
         except Unreadable as cause:
             reason = redact(f"the benchmark's output cannot be read: {cause}", [shown], self.shell.env)
             raise UnreadableOutput(reason, log) from None
-        return Measured(finished.started, finished.seconds, rates, reading.device, reading.tokens, reading.lines)
+        return Measured(finished.started, finished.seconds, **vars(replace(reading, rates=rates)))
 
     def _launch(self, command: Command, build: Build, errand: Errand) -> tuple[Finished, str, str]:
         with tempfile.TemporaryDirectory() as scratch:

@@ -73,7 +73,7 @@ class _Attempts:
             line = repository.line(oldest, self._bad.sha)
             tell(f"Looking {counted(len(line) - 1, 'commit')} back, at {line[0].name}")
             try:
-                hunt = self._hunt_on(line)
+                hunt = self._hunt_on(line, guessed=oldest)
             except EndFailed as failed:
                 if (failure := failed).sha == self._bad.sha:
                     raise
@@ -92,11 +92,11 @@ class _Attempts:
         advice += " The older ones that were tried cannot be measured: name one with --good, and --patch it if need be."
         return replace(self._result(), outcome="inconclusive", advice=advice)
 
-    def _hunt_on(self, line: list[Commit]) -> Hunt:
+    def _hunt_on(self, line: list[Commit], guessed: str | None = None) -> Hunt:
         job, self._line = self._job, line
         job.progress.outlook(len(line) - 1, None)
         spare = evenly(len(line), max(len(job.group.workers()) - 2, 0)) if job.group else []
-        study = Study(job, line[0], self._bad, spare=[line[position].sha for position in spare])
+        study = Study(job, line[0], self._bad, spare=[line[position].sha for position in spare], guessed=guessed)
         self._setup = study.announce(self._setup)
         self._hunt = hunt = Hunt(study, line, study.goal)
         hunt.run()

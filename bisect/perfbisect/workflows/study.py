@@ -1,6 +1,6 @@
 """What all the measurements of some revisions share: the lab, the metrics and the time that a run may take."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 
 from perfbisect.errors import RevisionFailed
@@ -13,7 +13,7 @@ from perfbisect.lab.lab import FIRST_TIMEOUT, EndFailed, Errand, Measured, Subje
 from perfbisect.lab.local import LocalLab
 from perfbisect.search import Goal, TimedOut, Timing
 from perfbisect.workflows.job import Job
-from perfbisect.workflows.vetting import TOO_FAST, Vetting, is_suspiciously_quiet, shirking_end
+from perfbisect.workflows.vetting import TOO_FAST, Vetting, is_suspect, stops_early
 
 # Without --timeout, a run may take this many times what the ends took, and never less than the floor in seconds.
 _BAD_END_FACTOR, _BAD_END_FLOOR = 30, 60
@@ -23,15 +23,16 @@ _FACTOR, _FLOOR = 10, 20
 class Study:
     """Its ends, built and tried here, decide how every revision is built and run. The first should be a fast one.
 
-    Workers that have no end to build start on `spare`.
+    Workers that have no end to build start on `spare`. An end that perfbisect has `guessed` gets no benefit of the
+    doubt.
     """
 
-    def __init__(self, job: Job, *ends: Commit, spare: Sequence[str] = ()) -> None:
-        self.job = job
+    def __init__(self, job: Job, *ends: Commit, spare: Sequence[str] = (), guessed: str | None = None) -> None:
+        self.job, self._guessed = job, guessed
         good, *others = ends
         self.ends = tuple(end.sha for end in ends)
         self._firsts: dict[tuple[str, Workload], Measured] = {}
-        self._vetting = Vetting(self.ends, self._run_end)
+        self._vetting = Vetting(self.ends, self._run_aside)
         settings = job.settings
         if not job.group:
             job.warn(spoilers.of_settings(job))
@@ -70,12 +71,15 @@ class Study:
 
     def _check_the_work(self) -> None:
         firsts = {sha: self._firsts[sha, self.workload] for sha in self.ends}
-        if self.lab.benchmark.resizable and (shirking := shirking_end(firsts, self.workload.tokens)):
-            raise EndFailed(shirking[0], RevisionFailed(shirking[1], self.lab.run_log(shirking[0])))
         for sha, first in firsts.items():
-            if is_suspiciously_quiet(first, [firsts[end] for end in self.ends if end != sha], self.goal.metrics):
-                what = f"{sha[:9]} is over {TOO_FAST} times as fast as the other end, and prints much less."
-                self.job.warn([f"{what} Check that it does the same work."])
+            others = [firsts[end] for end in self.ends if end != sha]
+            if reason := stops_early(first, others, self.workload.tokens if self.lab.benchmark.resizable else {}):
+                raise EndFailed(sha, RevisionFailed(reason, self.lab.run_log(sha)))
+            if is_suspect(first, others, self.goal.metrics):
+                reason = f"it is over {TOO_FAST} times as fast as the other end, and lacks some of that one's output"
+                if sha == self._guessed:
+                    raise EndFailed(sha, RevisionFailed(reason, self.lab.run_log(sha)))
+                self.job.warn([f"Check that {sha[:9]} does the same work: {reason}."])
 
     def _name_devices(self) -> None:
         firsts = (self._firsts[sha, self.workload] for sha in self.ends)
@@ -98,8 +102,10 @@ class Study:
         shelf, key = job.home.shelf("first-runs"), key_of(job.row.id, job.row.started, name)
         if said := shelf.find(key):
             measured = Measured(**said)
-        elif (measured := self._run_end(sha, workload, metrics, name)).rates or sha != self.ends[0]:
-            shelf.obtain(key, lambda _: asdict(measured))
+        else:
+            measured = self._run_aside(Errand(Subject(sha), workload, self.timeout, metrics), name)
+            if measured.rates or sha != self.ends[0]:
+                shelf.obtain(key, lambda _: asdict(measured))
         self._firsts[sha, workload] = measured
         self._vetting.saw_end(sha, workload, measured)
         # The store's is the same after the cache has been emptied, and so are the choices that rest on it.
@@ -113,15 +119,21 @@ class Study:
             return None
         if sha in self.ends:
             self._vetting.saw_end(sha, errand.workload, measured)
-        elif not passed and (reason := self._vetting.objection(errand, measured)):
-            return RevisionFailed(reason, self.lab.run_log(sha))
-        return None
-
-    def _run_end(self, sha: str, workload: Workload, metrics: Collection[str], name: str = "trial again") -> Measured:
+            return None
         try:
-            measured = self.lab.measure(Errand(Subject(sha), workload, self.timeout, metrics))
+            reason = None if passed else self._vetting.objection(errand, measured)
         except RevisionFailed as failure:
-            raise EndFailed(sha, failure, self.lab) from None
+            return failure
+        return RevisionFailed(reason, self.lab.run_log(sha)) if reason else None
+
+    def _run_aside(self, errand: Errand, name: str = "trial again") -> Measured:
+        sha = errand.subject.sha
+        try:
+            measured = self.lab.measure(errand)
+        except RevisionFailed as failure:
+            if sha in self.ends:
+                raise EndFailed(sha, failure, self.lab) from None
+            raise
         self.job.store.add(self.job.row.id, name, sha, measured.observation(0, "trial"))
         return measured
 

@@ -6,11 +6,12 @@ from perfbisect.lab.benchmarks.command import UserBenchmark
 from perfbisect.plugins import implementations
 from perfbisect.settings import Settings
 
-__all__ = ["WALL", "Benchmark", "Reading", "Workload", "benchmarks_for"]
+__all__ = ["ROLES", "WALL", "Benchmark", "Reading", "Workload", "benchmarks_for"]
 
 _PROTOCOLS: dict[str, type[Benchmark]] = {
     kind.role.name: kind for kind in implementations(__name__, Benchmark) if kind.role
 }
+ROLES = tuple(kind.role for kind in _PROTOCOLS.values() if kind.role)
 
 
 def benchmarks_for(settings: Settings) -> list[Benchmark]:

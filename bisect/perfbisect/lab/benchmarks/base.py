@@ -21,6 +21,7 @@ WALL = "wall"
 """The metric that times the whole process. Its rate is runs per second."""
 _ON_THE_CPU = {"CPU", "BLAS", "RPC"}  # back ends that most builds list, whatever they use
 _TIMING = re.compile(r"\d ?(?:[mnuµμ]?s|sec\w*|[KMG]i?B|%)(?!\w)|/s(?:ec)?\b|per sec|\d:\d\d")  # varies by run
+_NUMBERED_WORD = re.compile(r"(?<!\S)[^\s\d]*+\d\S*")
 _ANSWER_LINES, _ANSWER_LENGTH = 1000, 1 << 20  # at the end of the output
 
 
@@ -59,6 +60,8 @@ class Reading:
     """For each metric that tells how many it covers."""
     lines: Sequence[int]
     """Checksums of the last lines that are no timings, where the user's program prints an answer of its own."""
+    wordings: Sequence[int]
+    """The same, without the numbers in them."""
     device: str
 
 
@@ -93,6 +96,7 @@ class Benchmark(ABC):
         if not self._is_timed_whole:
             for found in self._pattern.read(text) if self._pattern else self.select(read(text), workload):
                 by_metric[found.metric].append(found)
+        answer = self._answer(out) if self.role is None and (self._pattern or self._is_timed_whole) else []
         return Reading(
             {metric: geometric_mean(each.rate for each in found) for metric, found in by_metric.items()},
             {
@@ -100,18 +104,19 @@ class Benchmark(ABC):
                 for metric, found in by_metric.items()
                 if (count := sum(each.tokens or 0 for each in found))
             },
-            self._answer(out) if self.role is None and (self._pattern or self._is_timed_whole) else (),
+            [_checksum(line) for line in answer],
+            sorted({_checksum("".join(_NUMBERED_WORD.sub("", line).split())) for line in answer}),
             self._device(text),
         )
 
-    def _answer(self, out: str) -> list[int]:
+    def _answer(self, out: str) -> list[str]:
         def is_timing(line: str) -> bool:
             with suppress(Unreadable):
                 return bool(_TIMING.search(line) or (self._pattern and self._pattern.read(line)))
             return False
 
         lines = filter(None, map(str.strip, out[-_ANSWER_LENGTH:].splitlines()[-_ANSWER_LINES:]))
-        return [zlib.crc32(line.encode(errors="replace")) for line in lines if not is_timing(line)]
+        return [line for line in lines if not is_timing(line)]
 
     @staticmethod
     def _device(output: str) -> str:
@@ -145,3 +150,7 @@ class Benchmark(ABC):
             if known and not set(names) & set(self._flags):
                 words += [known[0]] if value is None else [known[0], str(value)]
         return [*words, *self._flags]
+
+
+def _checksum(line: str) -> int:
+    return zlib.crc32(line.encode(errors="replace"))

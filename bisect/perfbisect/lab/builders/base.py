@@ -45,8 +45,8 @@ class Workspace:
     shell: Shell
     flags: Sequence[str]
     jobs: int
-    wants: Callable[[str], bool]
-    """Whether a program of this name may be asked for."""
+    has_role: Callable[[str], bool]
+    """Whether a name is that of a benchmark or a quantiser."""
 
     @cached_property
     def output(self) -> Path:

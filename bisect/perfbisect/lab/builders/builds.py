@@ -5,7 +5,7 @@ import re
 import tarfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -39,13 +39,15 @@ class Wanted:
     benchmark: Role | None
     """None where the user's own command is the benchmark."""
     quantizer: bool
+    known: Sequence[Role] = field(default=(), repr=False)
+    """The roles of all protocols."""
 
     @property
     def others(self) -> list[Role]:
         return [QUANTIZE] * self.quantizer
 
-    def covers(self, name: str) -> bool:
-        return any(role.candidates([name]) for role in (self.benchmark, *self.others) if role)
+    def has_role(self, name: str) -> bool:
+        return any(role.candidates([name]) for role in (*self.known, QUANTIZE))
 
 
 @dataclass(frozen=True)
@@ -221,10 +223,7 @@ class Builds:
         self._checkouts.write(sha, source, full)
         flags = (self._settings.build,) if self._settings.build else self._settings.build_flags
         building = replace(shell, env=self.toolchain.environment(source, inputs))
-        jobs = machine.most_threads()
-        builder = kind(
-            Workspace(source, building, flags, jobs, lambda name: name in self._named or wanted.covers(name))
-        )
+        builder = kind(Workspace(source, building, flags, machine.most_threads(), wanted.has_role))
         available = builder.configure()
         if wanted.benchmark is None:
             builder.compile(named := self._named & available.keys())

@@ -4,10 +4,12 @@ import errno
 import os
 import re
 import shutil
+import tempfile
 from pathlib import Path
 
 _FULL = 1 << 20  # bytes free; file systems begin to refuse a little before none are
-_COMPLAINT = re.compile(r"No space left on device|Disk quota exceeded|not enough space on the disk")
+_SHORT = 4 << 30  # with more, the complaint is about something else: shared memory and semaphores make it too
+_COMPLAINT = re.compile(r"No space left on device|not enough space on the disk")
 
 
 def free_bytes(folder: Path) -> float:
@@ -26,8 +28,11 @@ def _nearest(folder: Path) -> Path:
 
 def check_not_full(folder: Path, complaint: str = "") -> None:
     """`complaint` is what a failed tool said. It may have deleted its output, and so made room again."""
-    if free_bytes(folder) < _FULL or _COMPLAINT.search(complaint):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
+    if "Disk quota exceeded" in complaint:
+        raise OSError(errno.EDQUOT, os.strerror(errno.EDQUOT), str(folder))
+    for place in (folder, Path(tempfile.gettempdir())):
+        if free_bytes(place) < (_SHORT if _COMPLAINT.search(complaint) else _FULL):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(place))
 
 
 def still_there(*paths: Path) -> None:

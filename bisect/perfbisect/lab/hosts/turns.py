@@ -23,6 +23,7 @@ from perfbisect.lab.hosts.process import Cancelled
 _PATIENCE, _POLL = 0.25, 0.02  # seconds: between looks at whether the wait is still wanted, and at the lock
 _LONG_WAIT = 3  # seconds; two jobs that alternate runs wait for less
 _DYING = 10  # seconds; a process in a GPU driver can take long to go
+_ANYONE = 0o666  # several users may name one lock
 _MARK = "PERFBISECT_TURN"
 _mine = threading.local()
 
@@ -44,8 +45,8 @@ def _machine(cancel: threading.Event, waiting: Callable[[], None]) -> Iterator[N
     # Not under PERFBISECT_HOME: jobs with different homes still share the cores.
     lock = os.environ.get("PERFBISECT_LOCK") or Path(tempfile.gettempdir(), f"perfbisect-{key_of(_user())}")
     # Whoever waits holds the queue, so that the one whose turn ends cannot take the next one too.
-    with _acquire(FileLock(f"{lock}-next"), cancel, waiting):
-        machine = _acquire(FileLock(lock), cancel, waiting)
+    with _acquire(FileLock(f"{lock}-next", mode=_ANYONE), cancel, waiting):
+        machine = _acquire(FileLock(lock, mode=_ANYONE), cancel, waiting)
     with machine:
         note, mark = Path(f"{lock}-mark"), secrets.token_hex(8)
         with suppress(FileNotFoundError):
