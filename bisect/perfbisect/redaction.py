@@ -7,7 +7,11 @@ from urllib.parse import unquote
 
 HIDDEN = "..."
 
-_NAME = r"(?:TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|KEY|CREDENTIALS?|(?<![a-z])(?:PAT|AUTH)|_PWD)"
+_HARMLESS = "".join(f"(?<!{word}[-_])" for word in ("sort", "cache", "primary", "bos", "eos", "pad", "stop", "per"))
+_NAME = (
+    rf"(?:(?=TOKEN|KEY){_HARMLESS}(?:TOKEN|(?<!,[ ])KEY)"
+    r"|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(?<![a-z])(?:PAT|AUTH)|_PWD)"
+)
 _SECRET_VARIABLE = re.compile(
     rf"{_NAME}$|_PASS$|(?<![a-z])(?:TOKEN|SECRET|PASSWORD|API_?KEY|WEBHOOK)(?![a-z])", re.IGNORECASE
 )

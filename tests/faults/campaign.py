@@ -182,7 +182,14 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     random.seed(arguments.seed)
-    for module in ("workflows.bisect", "workflows.matrix", "workflows.upkeep", "report.dossier", "report.terminal", "report.charts"):
+    for module in (
+        "workflows.bisect",
+        "workflows.matrix",
+        "workflows.upkeep",
+        "report.dossier",
+        "report.terminal",
+        "report.charts",
+    ):
         import_module(f"perfbisect.{module}")
     os.environ.update({f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")})
     with tempfile.TemporaryDirectory() as folder:

@@ -134,6 +134,7 @@ def test_in_a_nightly_run(repo, talkative):
         ("curl -H 'X-Api-Key: hunter2' -u me:hunter2", "curl -H 'X-Api-Key: ...' -u ..."),
         ("at https://me:secret@example.org/a@b", "at https://example.org/a@b"),
         (f"login hf_{'a' * 34}", "login ..."),
+        ("--sort-key name --eos-token END -c 'sorted(x, key=len)'", None),
         (r"ms_per_token=(\d+) ms_per_token=12.34", None),
         ("-DPER_TOKEN=ON --max-token 64 --no-key -t 4 HF_TOKEN=$MINE -DCOMPAT=legacy", None),
         ("docker run -u 1000:1000 http://host:8080/a@b", None),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from perfbisect.errors import RevisionFailed
-from perfbisect.lab.benchmarks import WALL, Benchmark
+from perfbisect.lab.benchmarks import WALL, Benchmark, abridged
 from perfbisect.lab.builders import Build
 from perfbisect.lab.hosts.disk import check_not_full
 from perfbisect.lab.hosts.process import Command, Finished, Shell, as_text
@@ -33,7 +33,7 @@ class Stopwatch:
             if not finished.paused:
                 break
         log.unlink(missing_ok=True)
-        self.shell.note(f"$ {shown}\n{err}\n{out}", shown)
+        self.shell.note(f"$ {shown}\n{abridged(err)}\n{abridged(out)}", shown)
         if finished.stopped == "time":
             return Measured(finished.started, finished.seconds, None)
         if finished.fault:

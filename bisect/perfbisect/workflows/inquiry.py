@@ -96,7 +96,8 @@ class Inquiry:
         result = self._latest = self.search.result()
         self._reviewed = time.monotonic()
         suspects = sum(len(commits) for commits, verdict in result.verdicts if verdict == "unknown")
-        suspects = sum(len(suspect.commits) for suspect in result.suspects) or suspects
+        likely = [each for each in result.suspects if each.probability > 0.5] or result.suspects
+        suspects = sum(len(each.commits) for each in likely) or suspects
         self._job.progress.outlook(suspects, self.seconds_left(result))
         self._job.note(f"{counted(suspects, 'suspect')} left, {counted(len(result.culprits), 'culprit')} confirmed")
 

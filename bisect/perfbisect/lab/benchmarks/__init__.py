@@ -1,12 +1,12 @@
 """How a kind of program is asked for a measurement. A new protocol is one `Benchmark` in a file of its own here."""
 
 from perfbisect.errors import SettingsError
-from perfbisect.lab.benchmarks.base import WALL, Benchmark, Reading, Workload
+from perfbisect.lab.benchmarks.base import WALL, Benchmark, Reading, Workload, abridged
 from perfbisect.lab.benchmarks.command import UserBenchmark
 from perfbisect.plugins import implementations
 from perfbisect.settings import Settings
 
-__all__ = ["ROLES", "WALL", "Benchmark", "Reading", "Workload", "benchmarks_for"]
+__all__ = ["ROLES", "WALL", "Benchmark", "Reading", "Workload", "abridged", "benchmarks_for"]
 
 _PROTOCOLS: dict[str, type[Benchmark]] = {
     kind.role.name: kind for kind in implementations(__name__, Benchmark) if kind.role

@@ -22,6 +22,7 @@ WALL = "wall"
 _ON_THE_CPU = {"CPU", "BLAS", "RPC"}  # back ends that most builds list, whatever they use
 _TIMING = re.compile(r"\d ?(?:[mnuµμ]?s|sec\w*|[KMG]i?B|%)(?!\w)|/s(?:ec)?\b|per sec|\d:\d\d")  # varies by run
 _NUMBERED_WORD = re.compile(r"(?<!\S)[^\s\d]*+\d\S*")
+_EDGE = 1 << 15  # characters
 _ANSWER_LINES, _ANSWER_LENGTH = 1000, 1 << 20  # at the end of the output
 
 
@@ -106,7 +107,7 @@ class Benchmark(ABC):
             },
             [_checksum(line) for line in answer],
             sorted({_checksum("".join(_NUMBERED_WORD.sub("", line).split())) for line in answer}),
-            self._device(text),
+            self._device(f"{abridged(err)}\n{abridged(out)}"),
         )
 
     def _answer(self, out: str) -> list[str]:
@@ -150,6 +151,13 @@ class Benchmark(ABC):
             if known and not set(names) & set(self._flags):
                 words += [known[0]] if value is None else [known[0], str(value)]
         return [*words, *self._flags]
+
+
+def abridged(output: str) -> str:
+    """Its first and last lines, which say what a program is and how it ended. A run may print many megabytes."""
+    if len(output) <= 2 * _EDGE:
+        return output
+    return "\n[...]\n".join([output[:_EDGE].rpartition("\n")[0], output[-_EDGE:].partition("\n")[2]])
 
 
 def _checksum(line: str) -> int:
