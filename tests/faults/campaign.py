@@ -29,6 +29,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from histories import Repo
 from perfbisect.cli import main as perfbisect
+from perfbisect.lab import spoilers
 
 # What perfbisect prints as it enters each phase, and for how many seconds at most the fault then waits.
 PHASES = {
@@ -69,13 +70,13 @@ class Job:
         self.said = ""
 
     def invoke(self, phases, fault):
-        """Returns the exit status, and the phase at which the fault was aimed if it came. It forks, to save imports."""
+        """Returns the exit status, and the phase at which each fault was aimed. It forks, to save imports."""
         reading, writing = os.pipe()
         sys.stdout.flush()
         if not (pid := os.fork()):
             self._become_perfbisect(writing)
         os.close(writing)
-        self.said, due, happened = "", None, None
+        self.said, due, happened = "", None, []
         with os.fdopen(reading, "rb", buffering=0) as pipe:
             while True:
                 if select.select([pipe], [], [], due and max(due - time.monotonic(), 0))[0]:
@@ -83,12 +84,12 @@ class Job:
                         break
                     self.said += text
                     entered = [name for name in phases if re.search(PHASES[name][0], text, re.MULTILINE)]
-                    if entered and not due and not happened and random.random() < 0.6:
+                    if entered and not due and len(happened) < (3 if fault is delete else 1) and random.random() < 0.6:
                         aim = entered[0]
                         due = time.monotonic() + random.uniform(0, PHASES[aim][1])
                 else:
                     fault(self, pid)
-                    due, happened = None, aim
+                    due, happened = None, [*happened, aim]
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), happened
 
     def _become_perfbisect(self, pipe):
@@ -157,7 +158,7 @@ def campaign(fault, count, folder):
         while status != 0:
             phases = [random.choice(list(PHASES)[:-1]), "writing"] * (sum(map(tally.__getitem__, PHASES)) < count)
             status, happened = job.invoke(phases, fault)
-            tally[happened] += 1
+            tally.update(happened)
             (job.home / "ballast").unlink(missing_ok=True)
             assert status in (0, -signal.SIGKILL if fault is kill else 1), job.said
             assert "Traceback" not in job.said, job.said
@@ -171,7 +172,7 @@ def campaign(fault, count, folder):
             subprocess.check_call(["umount", job.home])
         shutil.rmtree(job.folder)
         print(dict(tally), file=sys.stderr)
-    return {name: number for name, number in tally.items() if name}
+    return tally
 
 
 def main():
@@ -191,6 +192,7 @@ def main():
         "report.charts",
     ):
         import_module(f"perfbisect.{module}")
+    spoilers.other_load = lambda: None  # its look takes half a second on a busy machine
     os.environ.update({f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")})
     with tempfile.TemporaryDirectory() as folder:
         os.environ["TMPDIR"] = tempfile.tempdir = folder  # for what a killed process leaves there, and for the lock

@@ -11,6 +11,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from perfbisect.lab.hosts.disk import relying_on
 from perfbisect.platforms import CONVENTIONS
 
 Facts = dict[str, Any]
@@ -116,13 +117,14 @@ class Shelf:
         """The entry's folder and facts. If it is missing, `make` fills an empty folder and returns the facts."""
         entry = Entry(self.root / key)
         self.root.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.root / f"{key}.lock"):
+        with FileLock(lock := self.root / f"{key}.lock"):
             if (facts := entry.facts()) is not None:
                 return entry.folder, facts
             entry.remove()
             entry.folder.mkdir()
             try:
-                made: Facts = json.loads(json.dumps(make(entry.folder)))  # as it will be read
+                with relying_on(entry.folder, lock):  # a tool may make the folder again, but not the lock
+                    made: Facts = json.loads(json.dumps(make(entry.folder)))  # as it will be read
                 entry.finish(made, self._sealed, digests)
             except BaseException:
                 entry.remove()

@@ -16,7 +16,7 @@ from perfbisect.lab.builders import QUANTIZE, Build, Builds, NoProgram, Wanted
 from perfbisect.lab.builders.toolchain import Toolchain
 from perfbisect.lab.cache import key_of
 from perfbisect.lab.hosts import machine
-from perfbisect.lab.hosts.disk import still_there
+from perfbisect.lab.hosts.disk import relying_on
 from perfbisect.lab.hosts.process import Shell
 from perfbisect.lab.hosts.turns import turn
 from perfbisect.lab.kit import Kit
@@ -252,11 +252,8 @@ class LocalLab(Lab):
     def _revision(self, sha: str, build: Build) -> Revision:
         def try_model(file: Path) -> None:
             brief = replace(self.workload, n_prompt=2, n_gen=1)
-            try:
+            with relying_on(build.source, file):
                 measured = self._run(Errand(Subject(sha), brief, self._settings.timeout or FIRST_TIMEOUT), build, file)
-            except RevisionFailed:
-                still_there(build.source, file)
-                raise
             if measured.rates is None:
                 raise TooSlow("the benchmark timed out", self.run_log(sha))
 

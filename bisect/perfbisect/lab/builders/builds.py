@@ -20,7 +20,7 @@ from perfbisect.lab.commands import command_key, programs_of
 from perfbisect.lab.history import Checkouts
 from perfbisect.lab.home import Home
 from perfbisect.lab.hosts import machine
-from perfbisect.lab.hosts.disk import check_not_full, still_there
+from perfbisect.lab.hosts.disk import check_not_full
 from perfbisect.lab.hosts.process import Shell
 from perfbisect.platforms import CONVENTIONS
 from perfbisect.plugins import implementations
@@ -206,7 +206,6 @@ class Builds:
         try:
             return self._make_with(builder, sha, wanted, shell, folder, full)
         except RevisionFailed as failure:
-            still_there(folder)
             log = failure.log.read_text("utf-8", errors="replace") if failure.log else ""
             names_submodule = any(Path(path).name in log for path in self._checkouts.repository.submodules(sha))
             if full or not (names_submodule or _BLAMES_GIT.search(log)):

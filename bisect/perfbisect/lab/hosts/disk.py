@@ -5,6 +5,8 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 _FULL = 1 << 20  # bytes free; file systems begin to refuse a little before none are
@@ -39,3 +41,14 @@ def still_there(*paths: Path) -> None:
     """After a failure: raises FileNotFoundError if it came from somebody deleting the cache."""
     for path in paths:
         path.stat()
+
+
+@contextmanager
+def relying_on(*paths: Path) -> Iterator[None]:
+    """Whatever the work inside gives or raises counts for nothing if one of these went meanwhile."""
+    try:
+        yield
+    except Exception:
+        still_there(*paths)
+        raise
+    still_there(*paths)

@@ -10,6 +10,7 @@ from filelock import FileLock
 from perfbisect.errors import UserError
 from perfbisect.lab.cache import Entry, digest_of
 from perfbisect.lab.home import Home
+from perfbisect.lab.hosts.disk import relying_on
 from perfbisect.lab.pruning import make_room
 from perfbisect.platforms import CONVENTIONS
 from perfbisect_engine.weights.container import is_gguf
@@ -100,7 +101,8 @@ class Files:
         CONVENTIONS.remove_tree(self._workshop, ignore_errors=True)
         self._workshop.mkdir(parents=True)
         try:
-            yield
+            with relying_on(self._workshop, Path(self.lock.lock_file)):
+                yield
         finally:
             CONVENTIONS.remove_tree(self._workshop, ignore_errors=True)
 
