@@ -92,7 +92,9 @@ class Context:
         def execute(program: "Program", count: int) -> None:
             large = self.uses_blas and count >= blas_path.FEWEST_TOKENS
             with blas_path.sgemm() if large else nullcontext() as sgemm:
-                program.run(team, ids[:count], positions, run, sequence, self._scratch, sgemm)
+                from_file = not self.model.is_loaded
+                if not program.run(team, self._scratch, ids[:count], positions, run, sequence, sgemm, from_file):
+                    raise self.model.unreadable()
 
         with self.pool.team() as team:
             execute(self._whole if wanted == len(ids) else self._body, len(ids))

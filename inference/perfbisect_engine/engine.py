@@ -36,6 +36,8 @@ class Tally:
 class Timings:
     """Totals over an engine's life. Tokens that were reused from the cache are not counted."""
 
+    load: Tally = field(default_factory=Tally)
+    """Of weights that a `lazy` engine loaded after it was made."""
     sample: Tally = field(default_factory=Tally)
     prompt: Tally = field(default_factory=Tally)
     generation: Tally = field(default_factory=Tally)
@@ -47,6 +49,8 @@ class Engine:
     `context` is in tokens: 0 means all that the model was trained on, and the default is at most 4096. `cpus`, `strict`
     and `numa` place the threads, `blas` is auto, on or off, and `isa` forces an instruction set. The lower of `batch`
     and `ubatch` is the most tokens that are evaluated together.
+
+    A `lazy` engine answers a short first prompt straight from the file, and loads the weights when it is next used.
     """
 
     def __init__(
@@ -62,9 +66,10 @@ class Engine:
         numa: str | None = None,
         blas: str = "auto",
         isa: str | None = None,
+        lazy: bool = False,
     ) -> None:
         pool = Pool(plan(threads, cpus, strict, numa))
-        self.model = Model(Path(file), pool, isa)
+        self.model = Model(Path(file), None if lazy else pool, isa)
         trained = self.model.shape.trained_context
         size = min(trained, _DEFAULT_CONTEXT) if context is None else context or trained
         self.context = Context(self.model, pool, size, min(batch, ubatch), blas=blas)
@@ -118,6 +123,8 @@ class Engine:
 
     def _catch_up(self, tokens: list[int], tally: Tally) -> Logits:
         """Evaluate what follows the longest prefix of `tokens` that the cache holds, and always the last token."""
+        if not self.model.is_loaded:
+            self._load_unless_first(len(tokens))
         start, held = perf_counter(), self.context.evaluated[0]
         kept = max(0, min(len(held), len(tokens) - 1))
         if held[:kept] != tokens[:kept]:
@@ -126,3 +133,10 @@ class Engine:
         logits = self.context.evaluate(tokens[kept:])
         tally.add(start, len(tokens) - kept)
         return logits
+
+    def _load_unless_first(self, tokens: int) -> None:
+        """A pass over more than one chunk of tokens would read the file more than once."""
+        if self.timings.prompt.tokens or tokens > min(self.context.batch, self.model.kernels.CHUNK_TOKENS):
+            start = perf_counter()
+            self.model.load(self.context.pool)
+            self.timings.load.add(start, 0)

@@ -1,7 +1,8 @@
 """A model's weights, read from a GGUF file into the layout that the kernels want."""
 
-import os
+import weakref
 from collections import Counter
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -43,9 +44,13 @@ class Layer:
 
 
 class Model:
-    """Never changes once loaded, so any number of contexts can share it."""
+    """Any number of contexts can share it.
 
-    def __init__(self, file: Path, pool: Pool, isa: str | None = None) -> None:
+    Without a `pool` to load them, the weights stay in the file until `load`, and each pass reads them from there. That
+    gives the same results, and is quicker for one pass: the system can take longer to provide memory than to fill it.
+    """
+
+    def __init__(self, file: Path, pool: Pool | None, isa: str | None = None) -> None:
         self.file, self.isa = file, kernels.choose(isa)
         self.kernels = kernels.load(self.isa)
         self.header, self._tensors = open_model(file)
@@ -53,7 +58,7 @@ class Model:
         self.size = sum(map(byte_count, self._tensors.values()))
         self.parameters = sum(tensor.size for tensor in self._tensors.values())
         self._unused = set(self._tensors)
-        self._pending: list[tuple[Matrix, Tensor, Vector | None]] = []
+        self._matrices: list[tuple[Matrix, Tensor, Vector | None]] = []
 
         self.vocabulary_size = self._find("token_embd.weight").shape[0]
         self.embedding = self._matrix("token_embd", min(self.vocabulary_size, LARGEST), shape.width, exact=True)
@@ -64,7 +69,24 @@ class Model:
         self.rope_divisors = self._optional_vector("rope_freqs.weight", shape.head_size // 2)
         if self._unused:
             raise WeightsError(f"{file} has a tensor {min(self._unused)!r}, which is not supported. Use another model.")
-        self._load_matrices(pool)
+        self._close_files = weakref.finalize(self, self._place_matrices().close)
+        if pool:
+            self.load(pool)
+
+    @property
+    def is_loaded(self) -> bool:
+        return not self._close_files.alive
+
+    def load(self, pool: Pool) -> None:
+        steps = [self.kernels.Load(matrix) for matrix, _, _ in self._matrices]
+        scratch = memory.float_rows(pool.size, max(step.scratch for step in steps))
+        with pool.team() as team:
+            if not (self.is_loaded or all(self.kernels.Program([step]).run(team, scratch) for step in steps)):
+                raise self.unreadable()
+            self._close_files()
+
+    def unreadable(self) -> WeightsError:
+        return WeightsError(f"{self.file} has shrunk, or cannot be read any more. Check the file and its disk.")
 
     @property
     def description(self) -> str:
@@ -96,7 +118,7 @@ class Model:
         """Still empty: every shape is checked before the first weight is read."""
         tensor = self._find(f"{name}.weight", (rows, columns))
         matrix = self.kernels.Matrix(tensor.kind, rows, columns, exact)
-        self._pending.append((matrix, tensor, self._optional_vector(f"{name}.bias", rows)))
+        self._matrices.append((matrix, tensor, self._optional_vector(f"{name}.bias", rows)))
         return matrix
 
     def _optional_vector(self, name: str, length: int) -> Vector | None:
@@ -118,13 +140,13 @@ class Model:
         self._unused.discard(name)
         return tensor
 
-    def _load_matrices(self, pool: Pool) -> None:
-        """Into one stretch of memory, in the order in which a forward pass reads them."""
-        free = memory.zeros((sum(matrix.size for matrix, _, _ in self._pending),), np.uint8)
-        with pool.team() as team:
-            for matrix, tensor, bias in self._pending:
+    def _place_matrices(self) -> ExitStack:
+        """In one stretch of memory, in the order in which a forward pass reads them. Returns the open files."""
+        free = memory.zeros((sum(matrix.size for matrix, _, _ in self._matrices),), np.uint8)
+        with ExitStack() as stack:
+            parts = {tensor.file for tensor in self._tensors.values()}
+            files = {part: stack.enter_context(part.open("rb", buffering=0)).fileno() for part in parts}
+            for matrix, tensor, bias in self._matrices:
                 storage, free = free[: matrix.size], free[matrix.size :]
-                with tensor.file.open("rb", buffering=0) as stream:
-                    row_bytes = byte_count(tensor) // matrix.rows
-                    if error := matrix.load(team, stream.fileno(), tensor.offset, row_bytes, storage, bias):
-                        raise WeightsError(f"Cannot read {tensor.file}: {os.strerror(error)}. Check the file.")
+                matrix.place(files[tensor.file], tensor.offset, byte_count(tensor) // matrix.rows, storage, bias)
+            return stack.pop_all()

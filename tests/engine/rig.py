@@ -45,10 +45,12 @@ class Rig:
         """The matrix, and its values according to the gguf library, rounded as the matrix holds them."""
         values = gguf.dequantize(data, kind).astype(float)
         matrix = self.kernels.Matrix(kind, *values.shape, exact)
-        with tempfile.TemporaryFile(buffering=0) as file, self.pool.team() as team:
+        with tempfile.TemporaryFile(buffering=0) as file:
             file.write(data.tobytes())
             storage, bias = memory.zeros((matrix.size,), np.uint8), None if bias is None else rows_of(bias[None])[0]
-            assert not matrix.load(team, file.fileno(), 0, data.shape[1], storage, bias)
+            storage[:] = 0xFF  # as in the scratch that a pass from the file uses
+            matrix.place(file.fileno(), 0, data.shape[1], storage, bias)
+            assert self.run([self.kernels.Load(matrix)], [0])
         return matrix, twin.in_16_bits(values) if matrix.form == twin.SHORTS else values
 
     def activations(self, tokens: int, width: int):
@@ -63,9 +65,10 @@ class Rig:
         self.run([self.kernels.Normalise(rows_of(x), gains, x.shape[1], epsilon, activations)], range(len(x)))
         return activations, values
 
-    def run(self, steps, positions, tokens=None, run=None, sequence=0, with_blas=False) -> None:
+    def run(self, steps, positions, tokens=None, run=None, sequence=0, with_blas=False) -> bool:
         positions = np.array(positions, np.int32)
         tokens = positions if tokens is None else np.array(tokens, np.int32)
         scratch = memory.float_rows(self.pool.size, max(step.scratch for step in steps))
         with self.pool.team() as team, blas.sgemm() if with_blas else nullcontext() as sgemm:
-            self.kernels.Program(steps).run(team, tokens, positions, run or len(tokens), sequence, scratch, sgemm)
+            program = self.kernels.Program(steps)
+            return program.run(team, scratch, tokens, positions, run or len(tokens), sequence, sgemm)

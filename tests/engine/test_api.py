@@ -32,6 +32,26 @@ def test_an_evaluated_prefix_is_reused(tiny):
         assert engine.timings.prompt.tokens - before == new
 
 
+def test_a_lazy_engine_loads_after_a_short_prompt_and_before_a_long_one(tiny):
+    short, long = Engine(tiny(), lazy=True), Engine(tiny(), lazy=True)
+    tokens = short.generate_tokens([1] * 128, 5, Sampler(0))
+    found = [next(tokens)]
+    assert not short.model.is_loaded
+    assert [*found, *tokens] == list(Engine(tiny()).generate_tokens([1] * 128, 5, Sampler(0)))
+    long.logits([1] * 129)
+    assert short.model.is_loaded
+    assert long.model.is_loaded
+
+
+@pytest.mark.parametrize("tokens", [1, 200])
+def test_a_file_that_shrinks_under_a_lazy_engine(tiny, tmp_path, tokens):
+    (file := tmp_path / "model.gguf").write_bytes(tiny().read_bytes())
+    engine = Engine(file, lazy=True)
+    file.write_bytes(b"")
+    with pytest.raises(EngineError, match="has shrunk"):
+        engine.logits([1] * tokens)
+
+
 def test_two_generations_can_take_turns(tiny):
     engine = Engine(tiny())
     alone = [list(engine.generate_tokens(prompt, 8, Sampler(0))) for prompt in ("hello", "the a")]

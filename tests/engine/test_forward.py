@@ -64,6 +64,15 @@ def test_batches_and_threads_change_no_bit(tiny, isa, quant):
         assert (context(tiny(quant), isa, threads, batch=batch).evaluate(TOKENS) == expected).all()
 
 
+@pytest.mark.parametrize("quant", ["F32", "F16", "Q4_0"])
+@pytest.mark.parametrize("blas", ["off", "on"])
+def test_weights_read_from_the_file_change_no_bit(tiny, isa, quant, blas):
+    file = tiny(quant, intermediate_size=80)
+    unloaded = Context(Model(file, None, isa), Pool([None] * 3), 64, blas=blas)
+    assert (unloaded.evaluate(TOKENS) == context(file, isa, blas=blas).evaluate(TOKENS)).all()
+    assert not unloaded.model.is_loaded
+
+
 def test_sequences_of_different_lengths_advance_together(tiny, isa):
     texts = [TOKENS[:3], TOKENS[5:45], TOKENS * 13]
     together = context(tiny(), isa, size=600, sequences=3)

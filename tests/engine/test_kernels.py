@@ -189,5 +189,6 @@ def test_attention_with_extreme_values(rig, size):
 
 def test_a_file_that_shrinks_gives_an_error(rig):
     matrix = rig.kernels.Matrix(Type.F32, 64, 32)
-    with tempfile.TemporaryFile() as file, rig.pool.team() as team:
-        assert matrix.load(team, file.fileno(), 0, 128, memory.zeros((matrix.size,), np.uint8), None)
+    with tempfile.TemporaryFile() as file:
+        matrix.place(file.fileno(), 0, 128, memory.zeros((matrix.size,), np.uint8), None)
+        assert not rig.run([rig.kernels.Load(matrix)], [0])

@@ -27,13 +27,13 @@ _KV_BYTES = 2  # F16
 
 
 def _seconds(kernels: Kernels, pool: Pool, step: "Step", tries: int) -> float:
-    program, nothing = kernels.Program([step]), np.zeros(1, np.int32)
+    program = kernels.Program([step])
     scratch, times = memory.float_rows(pool.size, step.scratch), []
     scratch.fill(0)  # so that no try waits for its pages
     with pool.team() as team:
         for _ in range(tries):
             start = perf_counter()
-            program.run(team, nothing, nothing, 1, 0, scratch, None)
+            program.run(team, scratch)
             times.append(perf_counter() - start)
     return min(times)
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from perfbisect_engine import defaults
-from perfbisect_engine.cli.compatibility import NO_MAPPING, WholeFlags, fixed_choices, only
+from perfbisect_engine.cli.compatibility import WholeFlags, fixed_choices, only
 from perfbisect_engine.cli.options import Command, placement
 
 _USUAL = {"n_batch": [defaults.BATCH], "n_ubatch": [defaults.UBATCH], "n_parallel": [1]}
@@ -55,7 +55,7 @@ def _pairs(_context: click.Context, _option: click.Parameter, texts: tuple[str, 
 @click.option("--no-warmup", is_flag=True, help="Time the first run too.")
 @click.option("--limits", is_flag=True, help="Show each result as a share of this machine's compute and bandwidth.")
 @fixed_choices
-@only("-mmp", "--mmap", value="0", because=NO_MAPPING)
+@only("-mmp", "--mmap", value="0", because="the weights are loaded before the clock starts")
 def bench(output: str, **options: Any) -> None:
     """Time prompt processing and generation, for every combination of the lists."""
     from perfbisect_engine.bench import records

@@ -61,7 +61,6 @@ def _note_flash(_context: click.Context, _option: click.Parameter, text: str | N
         click.echo("Note: -fa changes nothing, because the engine has one way to compute attention.", err=True)
 
 
-NO_MAPPING = "weights are always read into memory"
 fixed_choices = together(
     only("-ngl", "--n-gpu-layers", "--gpu-layers", value="0", because="the engine runs on the CPU"),
     only("-ctk", "--cache-type-k", value="f16", because="the cache has one type"),
@@ -76,4 +75,3 @@ fixed_choices = together(
         help="Changes nothing, and says so.",
     ),
 )
-no_mmap = click.option("--no-mmap", is_flag=True, expose_value=False, help=f"Always so: {NO_MAPPING}.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from perfbisect_engine import defaults
-from perfbisect_engine.cli.compatibility import WholeFlags, fixed_choices, no_mmap, unescape
+from perfbisect_engine.cli.compatibility import WholeFlags, fixed_choices, unescape
 from perfbisect_engine.cli.options import FILE, POSITIVE, engine_options
 from perfbisect_engine.errors import EngineError
 
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 @click.option("--no-display-prompt", is_flag=True, help="Print only the continuation.")
 @click.option("-no-cnv", "--no-conversation", is_flag=True, expose_value=False, help="Always so: there is no chat.")
 @fixed_choices
-@no_mmap
+@click.option("--no-mmap", is_flag=True, help="Load the weights first, even for a short prompt.")
 def run(
     prompt: str | None,
     prompt_file: Path | None,
@@ -66,7 +66,7 @@ def run(
         prompt = unescape(prompt)
 
     start = perf_counter()
-    engine = _load(options)
+    engine = _load(**options)
     tokens = engine.tokenizer.encode(prompt)
     loaded = perf_counter()
     finished = False
@@ -90,7 +90,7 @@ def run(
 @click.option("-c", "--ctx-size", "context", type=POSITIVE, default=512, help="Tokens in a chunk.")
 @click.option("--chunks", type=click.IntRange(min=-1), default=-1, help="Score only the first so many; -1 for all.")
 @fixed_choices
-@no_mmap
+@click.option("--no-mmap", is_flag=True, expose_value=False, help="Always so: the weights are loaded first.")
 def perplexity(text_file: Path, chunks: int, **options: Any) -> None:
     """Measure how well a model predicts a text."""
     from perfbisect_engine.perplexity import estimates
@@ -98,17 +98,17 @@ def perplexity(text_file: Path, chunks: int, **options: Any) -> None:
     if not chunks:
         raise click.UsageError("--chunks 0 leaves nothing to score. Give -1 for all.")
     limit = None if chunks < 0 else chunks
-    text, engine = _read_text(text_file), _load(options)
+    text, engine = _read_text(text_file), _load(no_mmap=True, **options)
     tokens = engine.tokenizer.encode(text, special=False)
     for number, estimate in enumerate(estimates(engine.context, tokens, engine.tokenizer.start, limit), 1):
         click.echo(f"[{number}]{estimate.perplexity:.4f},", nl=False)
     click.echo(f"\nFinal estimate: PPL = {estimate.perplexity:.4f} +/- {estimate.error:.5f}")
 
 
-def _load(options: dict[str, Any]) -> "Engine":
+def _load(no_mmap: bool, **options: Any) -> "Engine":
     from perfbisect_engine.engine import Engine
 
-    engine = Engine(**options)
+    engine = Engine(**options, lazy=not no_mmap)
     click.echo(engine.system_info, err=True)
     return engine
 
@@ -129,7 +129,7 @@ def _print_timings(engine: "Engine", load: float, total: float) -> None:
     timings = engine.timings
     click.echo(err=True)
     for name, seconds, rest in (
-        ("load", load, ""),
+        ("load", load + timings.load.seconds, ""),
         ("sample", timings.sample.seconds, rate(timings.sample, "runs")),
         ("prompt eval", timings.prompt.seconds, rate(timings.prompt, "tokens")),
         ("eval", timings.generation.seconds, rate(timings.generation, "runs")),

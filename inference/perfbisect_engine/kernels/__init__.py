@@ -32,6 +32,7 @@ class Kernels(Protocol):
 
     ATTENTION_SLOTS: int
     BLOCK_BYTES: int
+    CHUNK_TOKENS: int
     ROUNDED_FORMS: int
     Activations: "type[_steps.Activations]"
     Attend: "type[_steps.Attend]"
@@ -39,6 +40,7 @@ class Kernels(Protocol):
     Calculate: "type[_steps.Calculate]"
     Embed: "type[_steps.Embed]"
     Gate: "type[_steps.Gate]"
+    Load: "type[_steps.Load]"
     Matrix: "type[_steps.Matrix]"
     Normalise: "type[_steps.Normalise]"
     Program: "type[_steps.Program]"

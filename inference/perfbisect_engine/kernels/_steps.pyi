@@ -17,9 +17,7 @@ class Matrix:
     form: int
     operand_bits: int
     def __init__(self, kind: int, rows: int, columns: int, exact: bool = False) -> None: ...
-    def load(
-        self, team: Team, file: int, offset: int, row_bytes: int, storage: _Bytes, bias: _Floats | None
-    ) -> int: ...
+    def place(self, file: int, offset: int, row_bytes: int, storage: _Bytes, bias: _Floats | None) -> None: ...
 
 class Activations:
     def __init__(self, width: int, values: _Floats, blocks: _Bytes, forms: Iterable[int], copied: bool) -> None: ...
@@ -38,6 +36,9 @@ class Cache:
 
 class Step:
     scratch: int
+
+class Load(Step):
+    def __init__(self, matrix: Matrix) -> None: ...
 
 class Embed(Step):
     def __init__(self, table: Matrix, out: _Floats) -> None: ...
@@ -70,10 +71,11 @@ class Program:
     def run(
         self,
         team: Team,
-        tokens: _Ints,
-        positions: _Ints,
-        run: int,
-        first_sequence: int,
         scratch: _Floats,
-        sgemm: object,
-    ) -> None: ...
+        tokens: _Ints = ...,
+        positions: _Ints = ...,
+        run: int = 1,
+        sequence: int = 0,
+        sgemm: object = None,
+        from_file: bool = False,
+    ) -> bool: ...

@@ -9,7 +9,6 @@ from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 from cpython.ref cimport PyObject
 from cpython.tuple cimport PyTuple_GET_ITEM
-from libc.errno cimport EIO, ENOMEM, errno
 from libc.float cimport FLT_MAX
 from libc.math cimport INFINITY, M_LOG2E, exp, exp2f, isfinite, isnan, log, sqrtf
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t

@@ -1,6 +1,5 @@
-/* Reading at a place in a file, from several threads at once: the bytes read, or -1 with errno set. */
+/* Reading at a place in a file, from several threads at once: the bytes read, or -1. */
 #pragma once
-#include <errno.h>
 
 #ifdef _WIN32
 #define WIN32_LEAN_AND_MEAN
@@ -10,7 +9,7 @@
 static inline long long read_at(int file, void *to, size_t size, long long offset) {
     OVERLAPPED place = {.Offset = (DWORD)offset, .OffsetHigh = (DWORD)(offset >> 32)};
     DWORD got;
-    return ReadFile((HANDLE)_get_osfhandle(file), to, (DWORD)size, &got, &place) ? (long long)got : (errno = EIO, -1);
+    return ReadFile((HANDLE)_get_osfhandle(file), to, (DWORD)size, &got, &place) ? (long long)got : -1;
 }
 #else
 #include <unistd.h>

@@ -122,11 +122,13 @@ cdef inline void pack_quants(int kind, const vi* words, int blocks, uint8_t* to,
 
 cdef void pack_floats(int kind, const vi* words, int columns, uint8_t* to, int panel) noexcept nogil:
     cdef int column
-    for column in range(columns):
+    cdef vi value
+    for column in range(parts(columns, BLOCK) * BLOCK):
+        value = ints(0) if column >= columns else words[column] if kind == F32 else half_at(words, 2 * column)
         if kind == F32:
-            store_ints(<uint32_t*>to + column * STRIP + panel * LANES, words[column])
+            store_ints(<uint32_t*>to + column * STRIP + panel * LANES, value)
         else:
-            store_u16(<uint16_t*>to + column * STRIP + panel * LANES, half_at(words, 2 * column))
+            store_u16(<uint16_t*>to + column * STRIP + panel * LANES, value)
 
 
 cdef inline void pack_q16(int kind, const vi* words, int columns, uint8_t* to, int panel) noexcept nogil:

@@ -25,14 +25,16 @@ cdef void multiply_band(const Band* band, const Pass* batch, float* scratch) noe
     cdef Rows values = Rows(row(x.values, band.first), x_stride)
     cdef float one = 1
     cdef Strip strip
+    cdef const uint8_t* weights = fetch_band(band.weights, band.index, batch, scratch)
+    cdef float* expanded = scratch + band_floats(band.weights)
     start_sums(band)
     for s in range(BAND // STRIP):
-        strip.weights, strip.block_count = strip_at(band.weights, band.index * BAND + s * STRIP), x.block_count
+        strip.weights, strip.block_count = weights + s * STRIP * band.weights.row_bytes, x.block_count
         strip.end = strip.weights + STRIP * band.weights.row_bytes
-        strip.following = strip.end if s + 1 < BAND // STRIP else band.following
+        strip.following = strip.end if s + 1 < BAND // STRIP else weights if batch.from_file else band.following
         strip.out, strip.count = Rows(band.out.first + s * STRIP, out_stride), count
         if batch.sgemm:
-            expand_strip(kind, strip.weights, x.block_count, scratch + s * STRIP, BAND)
+            expand_strip(kind, strip.weights, x.block_count, expanded + s * STRIP, BAND)
         elif is_float(kind):
             add_float_products(kind, &strip, values)
         else:
@@ -41,7 +43,7 @@ cdef void multiply_band(const Band* band, const Pass* batch, float* scratch) noe
             add_quantised_products(kind, &strip)
     if batch.sgemm:
         batch.sgemm(
-            b"N", b"N", &rows, &count, &columns, &one, scratch, &rows, values.first, &x_stride,
+            b"N", b"N", &rows, &count, &columns, &one, expanded, &rows, values.first, &x_stride,
             &one, band.out.first, &out_stride,
         )
 
@@ -93,7 +95,7 @@ cdef class Product(Step):
     @cython.final
     cdef const uint8_t* start_of(self, int band) noexcept nogil:
         cdef const Weights* weights = &self.matrices[self.locate(&band)]
-        return strip_at(weights, band * BAND)
+        return band_at(weights, band)
 
     @cython.final
     cdef int locate(self, int* band) noexcept nogil:
@@ -109,7 +111,7 @@ cdef class Product(Step):
 
     cdef reads(self, Activations x):
         self.x = x.input
-        self.scratch = (2 * CHUNK + x.input.block_count * BLOCK) * BAND  # two bands of results, and one of weights
+        self.scratch = 2 * (CHUNK * BAND + band_floats(&self.matrices[0]))  # two bands of results, and two of weights
 
 
 @cython.final
@@ -121,10 +123,10 @@ cdef class Project(Product):
 
     def __init__(self, Activations x, matrices, outs, bint add=False):
         self.arrays, self.add = (x, matrices, outs), add
-        self.reads(x)
         for index in range(min(len(matrices), MOST_FUSED)):
             self.matrices[index], self.outs[index] = (<Matrix?>matrices[index]).weights, rows_of(outs[index])
             self.bands += self.matrices[index].bands
+        self.reads(x)
 
     cdef void multiply(self, Band band, const Pass* batch, float* scratch) noexcept nogil:
         cdef int index = self.locate(&band.index)
@@ -142,8 +144,8 @@ cdef class Gate(Product):
 
     def __init__(self, Activations x, Matrix gate, Matrix up, Activations out):
         self.arrays = x, gate, up, out
-        self.reads(x)
         self.matrices[0], self.matrices[1] = gate.weights, up.weights
+        self.reads(x)
         self.out, self.bands = out.input, gate.weights.bands
         while self.form < FLOATS and not self.out.forms & 1 << self.form:
             self.form += 1
@@ -156,7 +158,7 @@ cdef class Gate(Product):
         cdef Writer writer
         cdef int t, v
         band.weights, band.out, band.add = &self.matrices[0], Rows(gates, BAND), False
-        band.following = strip_at(&self.matrices[1], band.index * BAND)
+        band.following = band_at(&self.matrices[1], band.index)
         multiply_band(&band, batch, ups + CHUNK * BAND)
         band.weights, band.out.first, band.following = &self.matrices[1], ups, following
         multiply_band(&band, batch, ups + CHUNK * BAND)
@@ -180,11 +182,14 @@ cdef class Embed(Step):
     def __init__(self, Matrix table, out):
         self.arrays = table, out
         self.table, self.out = table.weights, rows_of(out)
-        self.scratch = self.table.block_count * BLOCK * STRIP
+        self.scratch = 2 * band_floats(&self.table)
 
     cdef void token(self, int token, const Pass* batch, float* scratch) noexcept nogil:
         cdef int column, wanted = batch.tokens[token]
         cdef float* out = row(self.out, token)
-        expand_strip(self.table.kind, strip_at(&self.table, wanted), self.table.block_count, scratch, STRIP)
+        cdef const uint8_t* band = fetch_band(&self.table, wanted // BAND, batch, scratch)
+        cdef const uint8_t* strip = band + wanted % BAND // STRIP * STRIP * self.table.row_bytes
+        cdef float* expanded = scratch + band_floats(&self.table)
+        expand_strip(self.table.kind, strip, self.table.block_count, expanded, STRIP)
         for column in range(self.table.block_count * BLOCK):
-            out[column] = scratch[column * STRIP + wanted % STRIP]
+            out[column] = expanded[column * STRIP + wanted % STRIP]

@@ -10,6 +10,8 @@ cdef enum:
     LINE = 64  # bytes in a cache line
     FEW_TOKENS = 16  # up to here a step waits for memory, not for arithmetic
 
+CHUNK_TOKENS = CHUNK
+
 ctypedef void (*Sgemm)(
     char*, char*, int*, int*, int*, float*, float*, int*, float*, int*, float*, float*, int*
 ) noexcept nogil
@@ -26,6 +28,8 @@ cdef struct Pass:
     const int32_t* positions
     Rows scratch  # a row for each worker
     Sgemm sgemm  # if not NULL, it does the matrix products
+    bint from_file  # whether the weights have yet to be loaded
+    unsigned* failed_reads
     PyObject** steps
     int step_count
 
@@ -106,12 +110,18 @@ cdef class Program:
     def __dealloc__(self):
         free(self.addresses)
 
-    def run(self, Team team, tokens, positions, int run, int first_sequence, scratch, sgemm):
+    def run(
+        self, Team team, scratch, tokens=(), positions=None, int run=1, int sequence=0, sgemm=None, bint from_file=False
+    ):
+        """Returns False if the file of the weights could not be read."""
+        cdef unsigned failed_reads = 0
         cdef Pass batch = Pass(
-            len(tokens), run, first_sequence, <int32_t*>rows_of(tokens).first, <int32_t*>rows_of(positions).first,
-            rows_of(scratch), NULL, self.addresses, len(self.steps),
+            len(tokens), run, sequence, <int32_t*>rows_of(tokens if len(tokens) else None).first,
+            <int32_t*>rows_of(positions).first, rows_of(scratch), NULL, from_file, &failed_reads, self.addresses,
+            len(self.steps),
         )
         if sgemm is not None:
             batch.sgemm = <Sgemm>PyCapsule_GetPointer(sgemm, PyCapsule_GetName(sgemm))
         with nogil:
             team.run(run_steps, &batch)
+        return not failed_reads

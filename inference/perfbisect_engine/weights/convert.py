@@ -60,7 +60,7 @@ class Conversion:
         if (factors := self._rope_factors) is not None:
             entries.append(Entry("rope_freqs.weight", factors.shape, Type.F32, factors.__getitem__))
         with writing(out, self._config.architecture, quant) as writer:
-            _add_shape(writer, self._config)
+            add_shape(writer, self._config)
             _add_vocabulary(writer, self._vocabulary)
             if not self._conservative:
                 writer.add_tokenizer_pre(str(self._vocabulary.splitting))
@@ -88,7 +88,7 @@ class Conversion:
         return values
 
 
-def _add_shape(writer: gguf.GGUFWriter, config: Config) -> None:
+def add_shape(writer: gguf.GGUFWriter, config: Config) -> None:
     writer.add_context_length(config.max_position_embeddings)
     writer.add_embedding_length(config.hidden_size)
     writer.add_block_count(config.num_hidden_layers)
