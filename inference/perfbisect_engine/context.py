@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfbisect_engine import blas as blas_path
-from perfbisect_engine import defaults, memory
+from perfbisect_engine import bounds, defaults, memory
 from perfbisect_engine.errors import EngineError
 from perfbisect_engine.forward import Forward
 from perfbisect_engine.model import Model
-from perfbisect_engine.shape import LARGEST
 from perfbisect_engine.threads import Pool
 
 if TYPE_CHECKING:
@@ -31,11 +30,15 @@ class Context:
     def __init__(
         self, model: Model, pool: Pool, size: int, batch: int = defaults.UBATCH, sequences: int = 1, blas: str = "auto"
     ) -> None:
-        for name, value in (("context size", size), ("batch size", batch), ("number of sequences", sequences)):
-            if not 0 < value < LARGEST:
-                raise EngineError(f"The {name} must be from 1 to {LARGEST - 1}, not {value}.")
+        for name, value, most in (
+            ("context size", size, bounds.POSITIONS),
+            ("batch size", batch, bounds.POSITIONS),
+            ("number of sequences", sequences, bounds.BATCH),
+        ):
+            if not 0 < value <= most:
+                raise EngineError(f"The {name} must be from 1 to {most}, not {value}.")
         self.model, self.pool, self.size = model, pool, size
-        self.batch = min(batch, max(size, sequences))
+        self.batch = min(batch, max(size, sequences), bounds.BATCH)
         self.uses_blas = blas_path.is_wanted(blas, model.isa)
         if self.uses_blas and max(self.batch, sequences) >= blas_path.FEWEST_TOKENS:
             blas_path.load()  # now, so that it is not timed as a part of the first prompt
@@ -107,12 +110,15 @@ class Context:
         if not len(tokens):
             raise EngineError("There is nothing to evaluate. Give a prompt of at least one token.")
         if length_after > self.size:
-            raise EngineError(
-                f"{length_after} tokens do not fit in the context of {self.size}. "
-                "Shorten the prompt, or ask for a larger context (-c)."
-            )
+            raise too_long(f"{length_after} tokens", self.size)
         check_tokens(tokens, self.model.vocabulary_size)
         return np.array(tokens, np.int32)
+
+
+def too_long(amount: str, size: int) -> EngineError:
+    return EngineError(
+        f"{amount} do not fit in the context of {size}. Shorten the prompt, or ask for a larger context (-c)."
+    )
 
 
 def check_tokens(tokens: Tokens, vocabulary_size: int) -> None:

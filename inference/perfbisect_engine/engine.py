@@ -12,7 +12,7 @@ import numpy as np
 
 from perfbisect_engine import cpus as system_cpus
 from perfbisect_engine import defaults
-from perfbisect_engine.context import Context, Logits, Tokens
+from perfbisect_engine.context import Context, Logits, Tokens, too_long
 from perfbisect_engine.errors import EngineError
 from perfbisect_engine.model import Model
 from perfbisect_engine.sampling import Sampler
@@ -84,11 +84,17 @@ class Engine:
         threads = f"n_threads = {self.context.pool.size} / {len(system_cpus.allowed_cpus())}"
         return f"system_info: {threads} | ISA = {self.model.isa} | BLAS = {int(self.context.uses_blas)} |"
 
+    def encode_prompt(self, text: str) -> list[int]:
+        """Refuses at once a text that is far too long."""
+        if len(text) > (size := self.context.size) and self.tokenizer.fewest_tokens(text) > size:
+            raise too_long(f"{len(text)} characters", size)
+        return self.tokenizer.encode(text)
+
     def logits(self, prompt: str | Tokens) -> Logits:
         """For the token after `prompt`."""
         if isinstance(prompt, bytes | bytearray | memoryview) or not isinstance(prompt, Iterable):
             raise EngineError(f"A prompt must be text (str) or a list of token ids, not {type(prompt).__name__}.")
-        tokens = self.tokenizer.encode(prompt) if isinstance(prompt, str) else list(prompt)
+        tokens = self.encode_prompt(prompt) if isinstance(prompt, str) else list(prompt)
         return self._catch_up(tokens, self.timings.prompt).copy()
 
     def generate(

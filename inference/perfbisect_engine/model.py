@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from perfbisect_engine import kernels, memory
-from perfbisect_engine.shape import LARGEST, Shape
+from perfbisect_engine import bounds, kernels, memory
+from perfbisect_engine.shape import Shape
 from perfbisect_engine.threads import Pool
 from perfbisect_engine.weights.container import RUNNABLE, byte_count, open_model
 from perfbisect_engine.weights.files import WeightsError
@@ -61,7 +61,9 @@ class Model:
         self._matrices: list[tuple[Matrix, Tensor, Vector | None]] = []
 
         self.vocabulary_size = self._find("token_embd.weight").shape[0]
-        self.embedding = self._matrix("token_embd", min(self.vocabulary_size, LARGEST), shape.width, exact=True)
+        if self.vocabulary_size > bounds.ARRAY_ITEMS:
+            raise WeightsError(f"{file} has a vocabulary of over {bounds.ARRAY_ITEMS} tokens. Use another model.")
+        self.embedding = self._matrix("token_embd", self.vocabulary_size, shape.width, exact=True)
         self.layers = [self._layer(f"blk.{index}.") for index in range(shape.layers)]
         self.output_norm = self._vector("output_norm.weight", shape.width)
         tied = "output.weight" not in self._tensors

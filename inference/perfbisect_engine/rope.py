@@ -25,6 +25,7 @@ class Rope:
     original_context: int
     magnitude: float
 
+    @np.errstate(all="ignore")  # a damaged file is reported when its logits are no numbers
     def turns(self, head_size: int, positions: int, divisors: NDArray[np.float32] | None) -> NDArray[np.float32]:
         """For each position, the cosines and then the sines. `divisors` is Llama 3.1's scaling."""
         rates, magnitude = frequencies(self.base, head_size), self.magnitude

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
+from perfbisect_engine import bounds
 from perfbisect_engine.rope import Rope
 from perfbisect_engine.weights.files import WeightsError
 from perfbisect_engine.weights.reader import Header
 
-LARGEST = 1 << 24  # of any size; the kernels multiply sizes by small numbers in 32 bits
 _ADJACENT_PAIRS = {"llama": True, "qwen2": False}
 """The supported architectures. Llama 2 and 3, Mistral and SmolLM2 are all llama."""
 
@@ -39,18 +39,20 @@ class Shape:
                     f"{header.file} {otherwise}, which is not supported. Use a Llama, Mistral, SmolLM2 or Qwen2 model."
                 )
 
-        def positive(name: str, kind: type[Number], default: Number | None = None) -> Number:
+        def positive(name: str, kind: type[Number], default: Number | None = None, most: float = math.inf) -> Number:
             value = header.get(key := f"{architecture}.{name}", kind, default)
-            if not 0 < value < (LARGEST if kind is int else math.inf):
+            if not 0 < value < math.inf:
                 raise header.unusable(key)
+            require(value <= most, f"has a {name} over {most}")
             return value
 
         require(architecture in _ADJACENT_PAIRS, f"has the architecture {architecture!r}")
         require(not header.get(f"{architecture}.expert_count", int, 0), "is a mixture of experts")
-        width, heads = positive("embedding_length", int), positive("attention.head_count", int)
+        width = positive("embedding_length", int, most=bounds.WIDTH)
+        heads = positive("attention.head_count", int, most=bounds.HEADS)
         kv_heads = positive("attention.head_count_kv", int, heads)
-        head_size = positive("attention.key_length", int, width // heads)
-        context = positive("context_length", int)
+        head_size = positive("attention.key_length", int, width // heads, bounds.HEAD_SIZE)
+        context = positive("context_length", int, most=bounds.POSITIONS)
         scaling = header.get(f"{architecture}.rope.scaling.type", str, "linear")
         rope = Rope(
             base=positive("rope.freq_base", float, 10000.0),
@@ -61,7 +63,7 @@ class Shape:
             magnitude=positive("rope.scaling.attn_factor", float, 1.0),
         )
         require(not heads % kv_heads, f"has {heads} heads for {kv_heads} KV heads")
-        require(not head_size % 2 and heads * head_size < LARGEST, f"has heads of size {head_size}")
+        require(not head_size % 2, f"has heads of size {head_size}")
         require(positive("rope.dimension_count", int, head_size) == head_size, "rotates only a part of each head")
         require(scaling in ("none", "linear", "yarn"), f"has RoPE scaling of type {scaling!r}")
         require(rope.base > 1, f"has a RoPE base of {rope.base}")
@@ -69,7 +71,7 @@ class Shape:
             architecture=architecture,
             layers=positive("block_count", int),
             width=width,
-            inner=positive("feed_forward_length", int),
+            inner=positive("feed_forward_length", int, most=bounds.WIDTH),
             heads=heads,
             kv_heads=kv_heads,
             head_size=head_size,

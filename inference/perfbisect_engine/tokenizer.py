@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from perfbisect_engine import bounds
 from perfbisect_engine.context import check_tokens
 from perfbisect_engine.weights import splitting
 from perfbisect_engine.weights.files import WeightsError
@@ -61,6 +62,10 @@ class Tokenizer(ABC):
                 tokens += self._encode_plain(_text(part))
         return tokens
 
+    def fewest_tokens(self, text: str) -> int:
+        """A bound that takes no time, where encoding takes seconds for each megabyte."""
+        return len(text) // max(1, *map(len, self._texts))
+
     def decode(self, tokens: Iterable[int], continues: bool = False) -> str:
         """Drops the space that SentencePiece puts before a text, unless this `continues` another."""
         text = b"".join(map(self.piece, tokens)).decode(errors="replace")
@@ -89,6 +94,8 @@ class Tokenizer(ABC):
 
     def _markers(self, types: set[int]) -> re.Pattern[bytes]:
         texts = [text for text, kind in zip(self._texts, self._types, strict=True) if kind in types and text]
+        if sum(map(len, texts)) > bounds.MARKER_BYTES:
+            raise self._header.unusable("tokenizer.ggml.token_type")
         return re.compile(b"(%s)" % (b"|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or b"(?!)"))
 
     def _special(self, name: str, usual: int) -> int:

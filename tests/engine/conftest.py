@@ -1,11 +1,13 @@
 import json
+import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from perfbisect_engine import kernels
+from perfbisect_engine import kernels, memory
 
 TINY = {
     "vocab_size": 531,
@@ -16,6 +18,14 @@ TINY = {
     "num_key_value_heads": 2,
     "max_position_embeddings": 700,
 }
+
+
+@pytest.fixture(autouse=True)
+def _watched_memory(monkeypatch: pytest.MonkeyPatch) -> None:
+    """AddressSanitizer guards the ends of what comes from malloc, and not of mapped pages."""
+    if sanitizer := os.environ.get("ENGINE_SANITIZER"):
+        assert f"sanitize-{sanitizer}" in kernels.__file__, "an editable install hides the sanitized build"
+        monkeypatch.setattr(memory, "zeros", lambda shape, dtype, huge_pages=True: np.zeros(shape, dtype))
 
 
 @pytest.fixture(scope="session", params=kernels.available())

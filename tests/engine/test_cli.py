@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner, Result
 
 from perfbisect.readers import read
+from perfbisect_engine import bounds
 from perfbisect_engine.cli import engine
 
 
@@ -18,6 +19,7 @@ def call(tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "text.txt").write_text("hello to the world " * 30)
     files = {"MODEL": tiny("F16"), "SMALL": tiny("Q4_0"), "FOLDER": tiny("F16").parent}
+    files["SHARD"] = files["FOLDER"] / "model.safetensors"
 
     def call(line: str, status: int = 0) -> Result:
         result = CliRunner().invoke(
@@ -97,6 +99,9 @@ def test_quantising_a_conversion_equals_converting_to_that_type(call, tmp_path):
         ("convert ./absent out.gguf", 1, "no folder"),
         ("convert MODEL out.gguf", 1, "is a file"),
         ("convert FOLDER absent/out.gguf", 1, "Cannot write"),
+        (f"convert FOLDER {'x' * 300}", 1, "Cannot write"),
+        (f"run -m {'x' * 300}", 1, "Cannot read"),
+        ("convert FOLDER SHARD", 1, "another name"),
         ("convert FOLDER .", 1, "not a regular file"),
         ("quantize SMALL out.gguf Q8_0", 1, "quantised already"),
         ("quantize MODEL MODEL Q8_0", 1, "another name"),
@@ -169,6 +174,41 @@ def test_sigterm_leaves_no_draft(call, tmp_path, monkeypatch):
     )
     call("quantize MODEL out.gguf Q8_0", 143)
     assert [file.name for file in tmp_path.iterdir()] == ["text.txt"]
+
+
+_INTERRUPTED = """
+import os, resource, signal, sys
+from perfbisect_engine.cli import main
+limit, fate = int(sys.argv.pop()), sys.argv.pop()
+resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+if fate == "killed":
+    signal.signal(signal.SIGXFSZ, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+main()
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+@pytest.mark.parametrize("fate", ["killed", "full"])
+@pytest.mark.parametrize("line", ["convert {0.parent} out.gguf", "quantize {0} out.gguf Q8_0"])
+def test_a_write_that_is_cut_short_keeps_the_old_file(call, tiny, tmp_path, line, fate):
+    (out := tmp_path / "out.gguf").write_text("old")
+    words = [word.format(tiny("F16")) for word in line.split()]
+    command = [sys.executable, "-Bc", _INTERRUPTED, *words, fate, "60000"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == (1 if fate == "full" else -signal.SIGKILL)
+    assert result.stderr.startswith("Error: Cannot write out.gguf") == (fate == "full")
+    assert out.read_text() == "old"
+    assert len(list(tmp_path.glob(".out.gguf.*"))) == (fate == "killed")
+    call("quantize MODEL out.gguf Q8_0")
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["out.gguf", "text.txt"]
+
+
+def test_text_past_the_limits_is_never_encoded(call, tmp_path, monkeypatch):
+    monkeypatch.delattr("perfbisect_engine.tokenizer.Tokenizer.encode")
+    (tmp_path / "text.txt").write_text("a" * 1_000_000)
+    assert "1000000 characters do not fit" in call("run -m MODEL -f text.txt", 1).stderr
+    os.truncate(tmp_path / "text.txt", bounds.TEXT_BYTES + 1)
+    assert "over the limit of 16 MiB" in call("perplexity -m MODEL -f text.txt", 1).stderr
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")

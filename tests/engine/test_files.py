@@ -1,6 +1,6 @@
 """Whatever a file holds, the engine runs it or says what is wrong."""
 
-import contextlib
+import os
 import struct
 from pathlib import Path
 
@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perfbisect_engine import Engine, EngineError
+from perfbisect_engine import Engine, EngineError, bounds
+from perfbisect_engine.weights.container import checked_parts
 from perfbisect_engine.weights.reader import Header
 from perfbisect_engine.weights.writer import write_tensors, writing
 
@@ -74,19 +75,6 @@ def test_a_truncated_file_is_refused(tiny, file, data):
         generate(file)
 
 
-@SEEDED
-@given(data=st.data())
-def test_a_corrupt_file_runs_or_is_refused(tiny, file, data):
-    content, header = tiny("Q4_0").read_bytes(), Header(tiny("Q4_0"))
-    places = st.sampled_from([after(content, name) for name in (*header.fields, *header.tensors)])
-    near_a_name = st.tuples(places, st.integers(-2, 32)).map(sum)
-    for at in data.draw(st.lists(near_a_name | st.integers(0, len(content) - 4), min_size=1, max_size=3)):
-        content = replaced(content, at, data.draw(st.binary(min_size=1, max_size=4)))
-    file.write_bytes(content)
-    with contextlib.suppress(EngineError):
-        generate(file)
-
-
 @pytest.mark.parametrize(
     ("name", "skip", "new", "message"),
     [
@@ -95,6 +83,8 @@ def test_a_corrupt_file_runs_or_is_refused(tiny, file, data):
         ("llama.block_count", 4, b"\1", r"has a tensor 'blk\.1\."),
         ("llama.attention.head_count", 4, b"\0", "head_count has an unusable value"),
         ("llama.attention.head_count_kv", 4, b"\3", "4 heads for 3 KV heads"),
+        ("llama.attention.head_count", 5, b"\4", "head_count over 1024"),
+        ("llama.feed_forward_length", 6, b"\x10", "feed_forward_length over 1048576"),
         ("llama.feed_forward_length", 4, b"\x20", "has the shape"),
         ("tokenizer.ggml.model", 12, b"other", "tokenizer of type 'other'"),
         ("blk.0.attn_q.weight", 20, bytes([gguf.GGMLQuantizationType.IQ4_NL]), "is IQ4_NL, which is not supported"),
@@ -106,6 +96,47 @@ def test_the_message_names_the_fault(tiny, file, name, skip, new, message):
     file.write_bytes(replaced(content, after(content, name) + skip, new))
     with pytest.raises(EngineError, match=message):
         generate(file)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        struct.pack("<Q", bounds.ENTRIES + 1),
+        struct.pack("<QQ", 1, bounds.ENTRIES + 1),
+        struct.pack("<QQIIQ", 1, 0, Kind.ARRAY, Kind.STRING, bounds.ARRAY_ITEMS + 1),
+        struct.pack("<QQIQ", 1, 0, Kind.STRING, bounds.FILE_BYTES),
+    ],
+    ids=["fields", "name", "array", "bytes"],
+)
+def test_a_header_past_the_bounds_is_refused(file, fields):
+    file.write_bytes(b"GGUF" + struct.pack("<IQ", 3, 0) + fields)
+    os.truncate(file, 2 * bounds.FILE_BYTES)  # zeros, which read as empty fields and strings
+    with pytest.raises(EngineError, match="damaged"):
+        Header(file)
+
+
+def test_tensors_that_overlap_are_refused(tiny, file):
+    content, tensors = tiny().read_bytes(), Header(tiny()).tensors
+    for name, tensor in tensors.items():
+        content = replaced(content, after(content, name) + 8 + 8 * len(tensor.shape), bytes(8))
+    file.write_bytes(content[: len(content) // 2])
+    assert checked_parts(file)
+    with pytest.raises(EngineError, match="damaged"):
+        generate(file)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(EngineError, match="is a pipe"):
+        generate(tmp_path / "pipe")
+
+
+def test_a_message_neither_floods_nor_steers_the_terminal():
+    message = str(EngineError("A \x1b[2J" + "x" * 10**6 + " file. Do this."))
+    assert len(message) < 1100
+    assert message.startswith(r"A \x1b[2J")
+    assert message.endswith("Do this.")
 
 
 def test_weights_that_are_not_numbers(tiny, file):

@@ -151,6 +151,16 @@ def test_a_model_that_cannot_be_converted_is_refused_before_writing(weights, dam
         Conversion(Checkpoint(folder))
 
 
+@pytest.mark.parametrize("quant", ["Q4_0", "Q5_1", "Q8_0"])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_weights_that_are_not_numbers_are_not_quantised(weights, quant, value):
+    tensors = load_file((folder := weights()) / SINGLE)
+    tensors["lm_head.weight"][3, 5] = value
+    save_file(tensors, folder / SINGLE)
+    with pytest.raises(WeightsError, match=r"output\.weight holds values that are not numbers"):
+        convert(folder, quant)
+
+
 def test_k_quants_need_a_quantiser(weights):
     with pytest.raises(WeightsError, match="Q4_K_M needs a quantize program"):
         convert(weights(), "Q4_K_M")

@@ -1,9 +1,11 @@
 """Configs, folders and converted files as users have them."""
 
+import os
 import struct
 
 import pytest
 
+from perfbisect_engine import bounds
 from perfbisect_engine.weights import quants
 from perfbisect_engine.weights.checkpoint import INDEX, SINGLE, Checkpoint
 from perfbisect_engine.weights.config import Config
@@ -34,6 +36,8 @@ def test_a_config_of_transformers_5(tmp_path, config_text):
         ({"architectures": ["GPT2LMHeadModel"]}, "describes a GPT2LMHeadModel model"),
         ({"hidden_size": None}, "hidden_size is missing"),
         ({"num_hidden_layers": 0}, "num_hidden_layers is 0"),
+        ({"rope_scaling": {"factor": "x"}}, "rope_scaling.factor is 'x'"),
+        ({"rope_theta": 1e300}, "rope_theta is"),
         ({"num_attention_heads": 6}, "multiple of num_attention_heads"),
         ({"num_key_value_heads": 3}, "multiple of num_key_value_heads"),
     ],
@@ -53,6 +57,7 @@ def test_a_wrong_config(tmp_path, config_text, values, message):
         ("tokenizer.model", LFS_POINTER, "git lfs pull"),
         ("config.json", None, "no config.json"),
         ("config.json", "{", "not valid JSON"),
+        pytest.param("config.json", "[" * 100_000, "not valid JSON", id="deep"),
         ("config.json", "[]", "not hold a JSON object"),
     ],
 )
@@ -61,6 +66,12 @@ def test_a_damaged_folder(weights, name, content, message):
     file.unlink() if content is None else file.write_text(content)
     with pytest.raises(WeightsError, match=message):
         Checkpoint(file.parent)
+
+
+def test_a_config_past_the_limit_is_not_read(weights):
+    os.truncate((folder := weights()) / "config.json", bounds.FILE_BYTES + 1)
+    with pytest.raises(WeightsError, match="over the limit of 128 MiB"):
+        Checkpoint(folder)
 
 
 @pytest.mark.parametrize("indexed", [True, False])

@@ -1,5 +1,7 @@
 """`convert` and `quantize`."""
 
+import contextlib
+import glob
 import os
 import signal
 import sys
@@ -43,6 +45,7 @@ def convert(source: str, out: Path, quant: str, conservative: bool) -> None:
             if not (found := hub.cached(source)):
                 click.echo(f"Downloading {source}", err=True)
             checkpoint = found or hub.download(source, Config.load)
+        _check_apart(out, *checkpoint.shards, *checkpoint.companions)
         Conversion(checkpoint, conservative).write(draft, quant)
 
     _create(out, write)
@@ -56,26 +59,46 @@ def quantize(source: Path, out: Path, quant: str) -> None:
     """Round the weights of an F32, F16 or BF16 GGUF file to a smaller type."""
     from perfbisect_engine.weights.requantize import requantize
 
-    if out.exists() and source.exists() and out.samefile(source):
-        raise EngineError(f"{out} is the file that is being read. Give the new one another name.")
+    _check_apart(out, source)
     _create(out, lambda draft: requantize(source, draft, quant))
+
+
+def _check_apart(out: Path, *sources: Path) -> None:
+    with contextlib.suppress(OSError):  # of a file that is not there
+        if any(map(out.samefile, sources)):
+            raise EngineError(f"{out} is a file that is being read. Give the new one another name.")
 
 
 def _create(out: Path, write: Callable[[Path], None]) -> None:
     """`out` appears whole or not at all."""
-    if out.exists() and not out.is_file():
+    if os.path.exists(out) and not out.is_file():  # noqa: PTH110 (any bad name)
         raise EngineError(f"{out} is not a regular file. Name the GGUF file to write.")
     draft = out.with_name(f".{out.name}.{os.getpid()}.part")
     usual = signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))  # so that the draft is removed
     try:
         try:
+            _remove_abandoned_drafts(out)
             draft.touch()  # before any download
             write(draft)
+            with draft.open("r+b") as written:
+                os.fsync(written)  # or a power cut could leave the name without the bytes
             draft.replace(out)
         finally:
-            draft.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                draft.unlink()
     except OSError as error:
         raise EngineError(f"Cannot write {out}: {error.strerror or error}. Check the folder and its disk.") from None
     finally:
         signal.signal(signal.SIGTERM, usual)
     click.echo(f"Wrote {out} ({out.stat().st_size / 2**20:.1f} MiB)", err=True)
+
+
+def _remove_abandoned_drafts(out: Path) -> None:
+    """A process that was killed leaves one, hidden and perhaps of gigabytes."""
+    import psutil
+
+    for draft in out.parent.glob(f".{glob.escape(out.name)}.*.part"):
+        process = draft.name.removeprefix(f".{out.name}.").removesuffix(".part")
+        with contextlib.suppress(OSError, OverflowError):
+            if process.isdecimal() and not psutil.pid_exists(int(process)):
+                draft.unlink()

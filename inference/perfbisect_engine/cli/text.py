@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from perfbisect_engine import defaults
+from perfbisect_engine import bounds, defaults
 from perfbisect_engine.cli.compatibility import WholeFlags, fixed_choices, unescape
 from perfbisect_engine.cli.options import FILE, POSITIVE, engine_options
 from perfbisect_engine.errors import EngineError
@@ -67,7 +67,7 @@ def run(
 
     start = perf_counter()
     engine = _load(**options)
-    tokens = engine.tokenizer.encode(prompt)
+    tokens = engine.encode_prompt(prompt)
     loaded = perf_counter()
     finished = False
     with contextlib.suppress(KeyboardInterrupt):
@@ -116,9 +116,13 @@ def _load(no_mmap: bool, **options: Any) -> "Engine":
 def _read_text(file: Path) -> str:
     """Without its last newline, as llama.cpp reads it."""
     try:
-        return file.read_bytes().decode(errors="surrogateescape").removesuffix("\n")
+        with file.open("rb") as stream:
+            data = stream.read(bounds.TEXT_BYTES + 1)
     except OSError as error:
         raise EngineError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
+    if len(data) > bounds.TEXT_BYTES:
+        raise EngineError(f"{file} is over the limit of {bounds.TEXT_BYTES >> 20} MiB. Use a part of it.")
+    return data.decode(errors="surrogateescape").removesuffix("\n")
 
 
 def _print_timings(engine: "Engine", load: float, total: float) -> None:

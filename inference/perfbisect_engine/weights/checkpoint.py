@@ -1,5 +1,6 @@
 """A folder of original weights, as Hugging Face lays it out."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -73,7 +74,7 @@ def _shards(folder: Path) -> list[Path]:
         ready = min(folder.glob("*.gguf"), default=None)
         hint = f"To use {ready.name}, name that file." if ready else "Name a folder with them, or a GGUF file."
         raise WeightsError(f"{folder} has no weights in safetensors files. {hint}")
-    if missing := [shard.name for shard in shards if not shard.exists()]:
+    if missing := [shard.name for shard in shards if not os.path.exists(shard)]:  # noqa: PTH110 (any bad name)
         raise WeightsError(f"{folder} lacks {missing[0]}. Download the rest of the model.")
     return shards
 

@@ -11,7 +11,23 @@ CLASSES = {"llama": "LlamaForCausalLM", "mistral": "MistralForCausalLM", "qwen2"
 """The supported values of `model_type`, each with the name under which `architectures` lists it."""
 
 Size = Annotated[int, Field(gt=0, lt=2**31)]  # GGUF holds sizes in 32 bits
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0, lt=3e38, allow_inf_nan=False)]  # and reals too
+
+
+class RopeScaling(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    rope_type: str | None = None
+    type: str | None = None
+    """The older name of `rope_type`."""
+    factor: Positive | None = None
+    low_freq_factor: Positive | None = None
+    high_freq_factor: Positive | None = None
+    original_max_position_embeddings: Size | None = None
+
+    @property
+    def kind(self) -> str:
+        return self.rope_type or self.type or "default"
 
 
 class Config(BaseModel):
@@ -30,7 +46,7 @@ class Config(BaseModel):
     max_position_embeddings: Size = 2048
     rms_norm_eps: Positive = 1e-6
     rope_theta: Positive = 10000.0
-    rope_scaling: dict[str, Any] | None = None
+    rope_scaling: RopeScaling | None = None
     attention_bias: bool = False
     mlp_bias: bool = False
     tie_word_embeddings: bool = False
@@ -44,11 +60,6 @@ class Config(BaseModel):
     @property
     def head_size(self) -> int:
         return self.head_dim or self.hidden_size // self.num_attention_heads
-
-    @property
-    def rope_type(self) -> str:
-        scaling = self.rope_scaling or {}
-        return str(scaling.get("rope_type") or scaling.get("type") or "default")
 
     @property
     def architecture(self) -> str:
@@ -81,10 +92,11 @@ class Config(BaseModel):
         except ValidationError as invalid:
             error = invalid.errors()[0]
             reason = error["msg"].removeprefix("Value error, ")
+            name = ".".join(map(str, error["loc"]))
             if error["type"] == "missing":
-                reason = f"{error['loc'][0]} is missing"
-            elif error["loc"]:
-                reason = f"{error['loc'][0]} is {error['input']!r} ({reason.lower()})"
+                reason = f"{name} is missing"
+            elif name:
+                reason = f"{name} is {error['input']!r} ({reason.lower()})"
             raise WeightsError(f"In {file}, {reason}. Use a config.json as Hugging Face models have it.") from None
 
 

@@ -1,5 +1,6 @@
 """Recognising a converted model, and checking that it is whole."""
 
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -60,7 +61,7 @@ def checked_parts(file: Path) -> list[Path]:
 
 def open_model(file: Path) -> tuple[Header, dict[str, Tensor]]:
     """The fields, and the tensors of every part, of a file that the engine can read."""
-    if file.is_dir():
+    if os.path.isdir(file):  # noqa: PTH112 (any bad name)
         raise WeightsError(f"{file} is a folder. Name a GGUF file, or make one with `perfbisect-engine convert`.")
     headers = _headers(file)
     for header in headers:
@@ -76,6 +77,9 @@ def open_model(file: Path) -> tuple[Header, dict[str, Tensor]]:
             )
         if not tensor.shape or not tensor.size or tensor.shape[-1] % RUNNABLE[tensor.kind].block:
             raise damaged(tensor.file)
+    # Tensors that overlap would let a small file fill any memory or disk.
+    if sum(map(byte_count, tensors.values())) > sum(header.file.stat().st_size for header in headers):
+        raise damaged(file)
     return headers[0], tensors
 
 

@@ -15,10 +15,10 @@ from gguf import GGMLQuantizationType as Type
 from numpy.typing import NDArray
 from safetensors import safe_open
 
-from perfbisect_engine import rope
+from perfbisect_engine import bounds, rope
 from perfbisect_engine.weights import layout, quants
 from perfbisect_engine.weights.checkpoint import CONFIG, Checkpoint
-from perfbisect_engine.weights.config import Config
+from perfbisect_engine.weights.config import Config, RopeScaling
 from perfbisect_engine.weights.files import WeightsError
 from perfbisect_engine.weights.quantize import type_for
 from perfbisect_engine.weights.vocabulary import Vocabulary, read_vocabulary
@@ -34,6 +34,8 @@ class Conversion:
         self._checkpoint, self._conservative = checkpoint, conservative
         self._config = Config.load(checkpoint.folder / CONFIG)
         self._tensors = [self._checked(tensor) for tensor in layout.tensors(self._config)]
+        if self._config.vocab_size > bounds.ARRAY_ITEMS:
+            raise WeightsError(f"{checkpoint.folder} has over {bounds.ARRAY_ITEMS} tokens. Use another model.")
         self._vocabulary = read_vocabulary(checkpoint.folder, self._config)
         self._rope_factors = None if conservative else _rope_factors(self._config)
         if not conservative and self._config.tie_word_embeddings:
@@ -101,28 +103,26 @@ def add_shape(writer: gguf.GGUFWriter, config: Config) -> None:
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
     writer.add_rope_dimension_count(config.head_size)
     writer.add_rope_freq_base(config.rope_theta)
-    scaling = config.rope_scaling or {}
-    if config.rope_type in ("linear", "yarn") and "factor" in scaling:
-        writer.add_rope_scaling_type(gguf.RopeScalingType(config.rope_type))
-        writer.add_rope_scaling_factor(scaling["factor"])
-        if original := scaling.get("original_max_position_embeddings"):
+    scaling = config.rope_scaling or RopeScaling()
+    if scaling.kind in ("linear", "yarn") and scaling.factor:
+        writer.add_rope_scaling_type(gguf.RopeScalingType(scaling.kind))
+        writer.add_rope_scaling_factor(scaling.factor)
+        if original := scaling.original_max_position_embeddings:
             writer.add_rope_scaling_orig_ctx_len(original)
 
 
+@np.errstate(all="ignore")
 def _rope_factors(config: Config) -> NDArray[np.float32] | None:
     """What Llama 3.1 divides each frequency by: 1 if it turns often within the original context, `factor` if seldom."""
-    if config.rope_type in ("default", "linear", "yarn", "dynamic"):  # the last changes nothing within the context
+    scaling = config.rope_scaling or RopeScaling()
+    if scaling.kind in ("default", "linear", "yarn", "dynamic"):  # the last changes nothing within the context
         return None
-    if config.rope_type != "llama3":
-        raise WeightsError(f"RoPE scaling of type {config.rope_type} is not supported. Use llama.cpp's converter.")
-    scaling = config.rope_scaling or {}
-    try:
-        factor, seldom, often, original = (
-            float(scaling[key])
-            for key in ("factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings")
-        )
-    except (KeyError, TypeError, ValueError) as error:
-        raise WeightsError(f"The model's rope_scaling is incomplete ({error}). Download {CONFIG} again.") from None
+    if scaling.kind != "llama3":
+        raise WeightsError(f"RoPE scaling of type {scaling.kind} is not supported. Use llama.cpp's converter.")
+    factor, original = scaling.factor, scaling.original_max_position_embeddings
+    seldom, often = scaling.low_freq_factor, scaling.high_freq_factor
+    if not (factor and original and seldom and often):
+        raise WeightsError(f"The model's rope_scaling is incomplete. Download {CONFIG} again.")
     turns = original * rope.frequencies(config.rope_theta, config.head_size) / (2 * np.pi)
     factors: NDArray[np.float32] = (1 / np.interp(turns, [seldom, often], [1 / factor, 1])).astype(np.float32)
     return factors

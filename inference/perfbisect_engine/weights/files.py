@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from perfbisect_engine import bounds
 from perfbisect_engine.errors import EngineError
 
 _LFS_POINTER = b"version https://git-lfs"
@@ -16,6 +17,10 @@ class WeightsError(EngineError):
 def read(file: Path, count: int = -1) -> bytes:
     """The bytes of `file`, or its first `count`."""
     try:
+        if file.exists() and not (file.is_file() or file.is_dir()):  # opening a pipe would wait for a writer
+            raise WeightsError(f"{file} is a pipe or a device. Name a regular file.")
+        if count < 0 and file.stat().st_size > bounds.FILE_BYTES:
+            raise WeightsError(f"{file} is over the limit of {bounds.FILE_BYTES >> 20} MiB. Check that it is the right file.")
         with file.open("rb") as stream:
             if stream.peek().startswith(_LFS_POINTER):
                 raise WeightsError(f"{file} is a Git LFS pointer, not the file itself. Run `git lfs pull` there.")
@@ -33,7 +38,7 @@ def read_json(file: Path) -> dict[str, Any]:
             from charset_normalizer import from_bytes
 
             value = json.loads(str(from_bytes(data).best()))
-    except ValueError as error:
+    except (RecursionError, ValueError) as error:
         raise WeightsError(f"{file} is not valid JSON ({error}). Correct it, or download it again.") from None
     if not isinstance(value, dict):
         raise WeightsError(f"{file} does not hold a JSON object. Use the file as the model's publisher wrote it.")

@@ -26,6 +26,7 @@ def type_for(shape: tuple[int, ...], quant: str, is_output: bool = False) -> Typ
     return Type.Q8_0 if is_output and block > 1 else Type[quant]
 
 
+@np.errstate(all="ignore")  # `is_finite` reports what matters of it
 def encode(values: NDArray[Any], kind: Type) -> NDArray[np.uint8]:
     """The bytes of each row of F32, F16 or BF16 `values`."""
     if values.dtype == FLOAT_TYPES.get(kind.name):
@@ -36,6 +37,12 @@ def encode(values: NDArray[Any], kind: Type) -> NDArray[np.uint8]:
     for start in range(0, len(rows), step):
         encoded[start : start + step] = _encode_rows(rows[start : start + step], kind).view(np.uint8)
     return encoded
+
+
+def is_finite(encoded: NDArray[np.uint8], kind: Type) -> bool:
+    """Whether each block's scale, which comes first, is a number. Floats are copied unchecked."""
+    block, size = gguf.GGML_QUANT_SIZES[kind]
+    return block == 1 or bool(np.isfinite(encoded.reshape(-1, size).view(np.float16)[:, 0]).all())
 
 
 def _encode_rows(rows: NDArray[Any], kind: Type) -> NDArray[Any]:

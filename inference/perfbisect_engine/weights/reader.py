@@ -10,6 +10,7 @@ from math import prod
 from pathlib import Path
 from typing import Any, TypeVar
 
+from perfbisect_engine import bounds
 from perfbisect_engine.weights.files import WeightsError, read
 
 MAGIC = b"GGUF"
@@ -55,7 +56,8 @@ class Header:
             raise WeightsError(f"{file} is not a GGUF file. Name one, or convert the model's safetensors weights.")
         self.file = file
         try:
-            with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            length = min(file.stat().st_size, bounds.FILE_BYTES)
+            with file.open("rb") as stream, mmap.mmap(stream.fileno(), length, access=mmap.ACCESS_READ) as data:
                 self._parse(data)
         except (struct.error, KeyError, OverflowError, ValueError):
             raise damaged(file) from None
@@ -92,7 +94,7 @@ class Header:
         self.big_endian = data[4:6] == b"\0\0"  # the version is a small number
         (self.version,) = struct.unpack_from(">I" if self.big_endian else "<I", data, len(MAGIC))
         cursor = _Cursor(data, len(MAGIC) + 4, self.version, self.big_endian)
-        tensor_count, field_count = cursor.count(), cursor.count()
+        tensor_count, field_count = cursor.count(bounds.ENTRIES), cursor.count(bounds.ENTRIES)
         self.fields = {cursor.name(): cursor.field() for _ in range(field_count)}
         self._bytes = data[: cursor.at]
         places = {cursor.name(): cursor.tensor() for _ in range(tensor_count)}
@@ -104,17 +106,20 @@ class Header:
 
 
 class _Cursor:
-    """Every step checks against the end of the data, so a wild count fails at once."""
+    """Every step checks against the bounds and the end of the data, so a wild count fails at once."""
 
     def __init__(self, data: bytes | mmap.mmap, at: int, version: int, big_endian: bool) -> None:
         self._data, self.at, self._order = data, at, ">" if big_endian else "<"
         self._count_code = "I" if version == 1 else "Q"
 
-    def count(self) -> int:
-        return int(self._numbers(self._count_code, 1)[0])
+    def count(self, most: int = bounds.ARRAY_ITEMS) -> int:
+        if (count := int(self._numbers(self._count_code, 1)[0])) > most:
+            raise ValueError
+        return count
 
     def name(self) -> str:
-        return self._strings(1)[0].decode(errors="replace")
+        length = self.count(bounds.ENTRIES)
+        return bytes(self._numbers("s", length)[0]).decode(errors="replace")
 
     def field(self) -> Field:
         """Step over a value."""

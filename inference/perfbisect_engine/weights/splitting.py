@@ -35,7 +35,7 @@ def name_of(pre_tokenizer: dict[str, Any]) -> str | None:
     patterns: list[str | None] = []
     for stage in pre_tokenizer.get("pretokenizers", [pre_tokenizer]):
         if stage.get("type") == "ByteLevel" and not stage.get("add_prefix_space"):
-            patterns += [_GPT2] * stage.get("use_regex", True)
+            patterns += [_GPT2] * bool(stage.get("use_regex", True))
         elif stage.get("type") == "Digits" and stage.get("individual_digits"):
             patterns.append(_DIGIT)
         else:

@@ -41,8 +41,11 @@ class Vocabulary:
 
 def read_vocabulary(folder: Path, config: Config) -> Vocabulary:
     try:
-        return _read(folder, config)
-    except (AttributeError, DecodeError, KeyError, TypeError, ValueError) as error:
+        vocabulary = _read(folder, config)
+        for text in (*(token.text for token in vocabulary.tokens), *vocabulary.merges, vocabulary.chat_template or ""):
+            str.encode(text)  # JSON can hold other types there, and halves of characters
+        return vocabulary
+    except (AttributeError, DecodeError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise WeightsError(f"The tokenizer in {folder} is damaged ({error!r}). Download it again.") from None
 
 
@@ -77,7 +80,7 @@ def _read(folder: Path, config: Config) -> Vocabulary:
         text = text["content"] if isinstance(text, dict) else text
         ids = [index for index, token in tokens.items() if token.text == text]
         ids += listed if isinstance(listed, list) else [] if listed is None else [listed]
-        return next((index for index in ids if 0 <= index < config.vocab_size), None)
+        return next((int(index) for index in ids if 0 <= index < config.vocab_size), None)
 
     adds_bos = settings.get("add_bos_token")
     if adds_bos is None:

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfbisect_engine.cpus import most_threads
-from perfbisect_engine.weights.quantize import encode
+from perfbisect_engine.weights.files import WeightsError
+from perfbisect_engine.weights.quantize import encode, is_finite
 
 _PIECE = 1 << 21  # values
 _MOST_THREADS = 8  # each holds a piece, and more would mostly wait for the interpreter's lock or the disk
@@ -71,4 +72,6 @@ def _encoded_pieces(entries: Sequence[Entry]) -> Iterator[tuple[slice, NDArray[n
 
 
 def _encoded(entry: Entry, rows: slice) -> tuple[slice, NDArray[np.uint8]]:
-    return rows, encode(entry.values(rows), entry.kind)
+    if not is_finite(encoded := encode(entry.values(rows), entry.kind), entry.kind):
+        raise WeightsError(f"{entry.name} holds values that are not numbers, or far too large. Download the model again.")
+    return rows, encoded
