@@ -11,6 +11,7 @@ from perfbisect_engine import blas as blas_path
 from perfbisect_engine import bounds, defaults, memory
 from perfbisect_engine.errors import EngineError
 from perfbisect_engine.forward import Forward
+from perfbisect_engine.kernels._team import Team
 from perfbisect_engine.model import Model
 from perfbisect_engine.threads import Pool
 
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 
 Logits = NDArray[np.float32]
 Tokens = Sequence[int] | NDArray[np.integer]
+_Ints = NDArray[np.int32]
+_WHOLE = int | np.integer
+_NO_BLAS = nullcontext()
 
 
 class Context:
@@ -80,33 +84,29 @@ class Context:
         """Forget all but the first `length` tokens."""
         del self.evaluated[sequence][length:]
 
-    def _append(self, ids: NDArray[np.int32], sequence: int, wanted: int) -> Logits:
+    def _append(self, ids: _Ints, sequence: int, wanted: int) -> Logits:
         evaluated = self.evaluated[sequence]
         positions = np.arange(len(evaluated), len(evaluated) + len(ids), dtype=np.int32)
         logits = self._run(ids, positions, len(ids), sequence % len(self.evaluated), wanted)
         evaluated += ids.tolist()
         return logits
 
-    def _run(
-        self, ids: NDArray[np.int32], positions: NDArray[np.int32], run: int, sequence: int, wanted: int
-    ) -> Logits:
+    def _run(self, ids: _Ints, positions: _Ints, run: int, sequence: int, wanted: int) -> Logits:
         """One batch, in which each `run` of tokens belongs to the next sequence. The last `wanted` get logits."""
-
-        def execute(program: "Program", count: int) -> None:
-            large = self.uses_blas and count >= blas_path.FEWEST_TOKENS
-            with blas_path.sgemm() if large else nullcontext() as sgemm:
-                from_file = not self.model.is_loaded
-                if not program.run(team, self._scratch, ids[:count], positions, run, sequence, sgemm, from_file):
-                    raise self.model.unreadable()
-
         with self.pool.team() as team:
-            execute(self._whole if wanted == len(ids) else self._body, len(ids))
+            self._execute(self._whole if wanted == len(ids) else self._body, team, ids, positions, run, sequence)
             if 0 < wanted < len(ids):
                 self._forward.x[:wanted] = self._forward.x[len(ids) - wanted : len(ids)]
-                execute(self._head, wanted)
+                self._execute(self._head, team, ids[:wanted], positions, run, sequence)
         return self._forward.logits[:wanted, : self.model.vocabulary_size]
 
-    def _checked(self, tokens: Tokens, length_after: int) -> NDArray[np.int32]:
+    def _execute(self, program: "Program", team: Team, ids: _Ints, positions: _Ints, run: int, sequence: int) -> None:
+        large, from_file = self.uses_blas and len(ids) >= blas_path.FEWEST_TOKENS, not self.model.is_loaded
+        with blas_path.sgemm() if large else _NO_BLAS as sgemm:
+            if not program.run(team, self._scratch, ids, positions, run, sequence, sgemm, from_file):
+                raise self.model.unreadable()
+
+    def _checked(self, tokens: Tokens, length_after: int) -> _Ints:
         if not len(tokens):
             raise EngineError("There is nothing to evaluate. Give a prompt of at least one token.")
         if length_after > self.size:
@@ -123,5 +123,5 @@ def too_long(amount: str, size: int) -> EngineError:
 
 def check_tokens(tokens: Tokens, vocabulary_size: int) -> None:
     for token in tokens:
-        if not (isinstance(token, int | np.integer) and 0 <= token < vocabulary_size):
+        if not (isinstance(token, _WHOLE) and 0 <= token < vocabulary_size):
             raise EngineError(f"There is no token {token}: this model's ids run from 0 to {vocabulary_size - 1}.")

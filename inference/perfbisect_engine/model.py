@@ -72,12 +72,9 @@ class Model:
         if self._unused:
             raise WeightsError(f"{file} has a tensor {min(self._unused)!r}, which is not supported. Use another model.")
         self._close_files = weakref.finalize(self, self._place_matrices().close)
+        self.is_loaded = False
         if pool:
             self.load(pool)
-
-    @property
-    def is_loaded(self) -> bool:
-        return not self._close_files.alive
 
     def load(self, pool: Pool) -> None:
         steps = [self.kernels.Load(matrix) for matrix, _, _ in self._matrices]
@@ -85,6 +82,7 @@ class Model:
         with pool.team() as team:
             if not (self.is_loaded or all(self.kernels.Program([step]).run(team, scratch) for step in steps)):
                 raise self.unreadable()
+            self.is_loaded = True
             self._close_files()
 
     def unreadable(self) -> WeightsError:

@@ -155,7 +155,8 @@ class ByteLevel(Tokenizer):
         hidden = [byte for byte in range(256) if not chr(byte).isprintable() or byte == ord(" ")]
         letters = [chr(256 + hidden.index(byte) if byte in hidden else byte) for byte in range(256)]
         self._letters = [letter.encode() for letter in letters]
-        self._byte_of = {letter: bytes([byte]) for byte, letter in enumerate(letters)}
+        # To text that `_bytes` turns into the byte, which for one over 127 is a surrogate.
+        self._unspell = {ord(letter): _text(bytes([byte])) for byte, letter in enumerate(letters)}
 
     def _encode_plain(self, text: str) -> Iterator[int]:
         words = [text]
@@ -176,7 +177,7 @@ class ByteLevel(Tokenizer):
         return None if rank < 0 else rank
 
     def _plain_piece(self, token: int) -> bytes:
-        return b"".join(self._byte_of.get(letter) or _bytes(letter) for letter in _text(self._texts[token]))
+        return _bytes(_text(self._texts[token]).translate(self._unspell))
 
 
 class _Index:

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import median
-from time import perf_counter
+from time import perf_counter, sleep
 
 import click
 import numpy as np
@@ -29,8 +29,12 @@ def seconds(action: Callable[[], object]) -> float:
     return perf_counter() - start
 
 
-def wall_times(commands: Sequence[Sequence[str]], rounds: int) -> list[float]:
-    return list(map(median, take_turns([partial(seconds, partial(output_of, each)) for each in commands], rounds)))
+def wall_times(commands: Sequence[Sequence[str]], rounds: int, pause: float = 0) -> list[float]:
+    def timed(command: Sequence[str]) -> float:
+        sleep(pause)
+        return seconds(partial(output_of, command))
+
+    return list(map(median, take_turns([partial(timed, each) for each in commands], rounds)))
 
 
 @click.group(help=__doc__)
@@ -87,11 +91,13 @@ def sampling(models: Sequence[Path]) -> None:
 @main.command()
 @models
 @click.option("--peer", required=True, help="The command of llama-completion, with any flags of its own.")
-def first_token(models: Sequence[Path], peer: str) -> None:
-    """From the start of the process until it has written one token and ended, with the file in the page cache."""
+@click.option("-n", "tokens", default=1, help="Tokens to write.")
+@click.option("--pause", default=0.0, help="Seconds before each run, in which a virtual machine can lose free memory.")
+def first_token(models: Sequence[Path], peer: str, tokens: int, pause: float) -> None:
+    """From the start of the process until it has written its tokens and ended, with the file in the page cache."""
     for model in models:
-        flags = ["-m", str(model), "-p", PROMPT, "-n", "1", "-c", "4096", "-t", "2", "-no-cnv"]
-        ours, theirs = wall_times([[*ENGINE, "run", *flags], shlex.split(peer) + flags], 5)
+        flags = ["-m", str(model), "-p", PROMPT, "-n", str(tokens), "-c", "4096", "-t", "2", "-no-cnv", "--ignore-eos"]
+        ours, theirs = wall_times([[*ENGINE, "run", *flags], shlex.split(peer) + flags], 5, pause)
         click.echo(f"{model.stem}: {ours:.2f} s, and the peer {theirs:.2f} s")
 
 

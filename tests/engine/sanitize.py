@@ -19,6 +19,7 @@ RUNTIMES = {"address": "libasan.so", "thread": "libtsan.so"}
 OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=0:max_allocation_size_mb=1024",  # Python frees little at its exit
     "TSAN_OPTIONS": "halt_on_error=1",
+    "OPENBLAS_NUM_THREADS": "1",  # the sanitizer cannot see how that library's threads wait for each other
 }
 
 
@@ -26,7 +27,9 @@ def build(folder: Path, sanitizer: str, isas: list[str]) -> None:
     """A copy of the package in `folder`, with its extensions. A second build compiles only what has changed."""
     ignored = shutil.ignore_patterns("*.so")
     shutil.copytree(ROOT / "inference" / PACKAGE, folder / PACKAGE, ignore=ignored, dirs_exist_ok=True)
-    (folder / "meson.build").write_text(f"project('engine', 'c', 'cython')\nengine_isas = {isas}\nsubdir('{PACKAGE}')\n")
+    (folder / "meson.build").write_text(
+        f"project('engine', 'c', 'cython')\nengine_isas = {isas}\nsubdir('{PACKAGE}')\n"
+    )
     options = [f"-Db_sanitize={sanitizer}", "-Db_lundef=false", "-Dbuildtype=release", "-Dc_args=-g1"]
     subprocess.run(["meson", "setup", "--reconfigure", "build", *options], cwd=folder, check=True)
     subprocess.run(["meson", "compile", "-C", "build"], cwd=folder, check=True)

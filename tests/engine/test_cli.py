@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner, Result
 
 from perfbisect.readers import read
-from perfbisect_engine import bounds
+from perfbisect_engine import Engine, Sampler, bounds
 from perfbisect_engine.cli import engine
 
 
@@ -36,6 +36,13 @@ def test_run_prints_text_and_timings_that_the_driver_reads(call):
     assert result.stdout.startswith("hello")
     assert "system_info: n_threads = 1 /" in result.stderr
     assert {each.metric: each.tokens for each in read(result.stderr)} == {"load": None, "sample": 9, "pp": 2, "tg": 8}
+
+
+def test_run_writes_the_same_text_however_it_loads_and_flushes(call, tiny):
+    text = "".join(Engine(tiny("F16")).generate("hello", 200, Sampler(seed=1), ignore_eos=True))
+    for flag in ("", "--no-mmap"):
+        shown = call(f"run -m MODEL -p hello -n 200 -s 1 --ignore-eos {flag}").stdout_bytes
+        assert shown.decode().replace(os.linesep, "\n") == f"hello{text}\n"
 
 
 def test_run_says_when_the_context_is_full(call):

@@ -1,6 +1,7 @@
 """`run` and `perplexity`."""
 
 import contextlib
+from collections.abc import Iterable
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,8 @@ from perfbisect_engine.errors import EngineError
 
 if TYPE_CHECKING:
     from perfbisect_engine.engine import Engine, Tally
+
+_FRAME = 1 / 30  # seconds
 
 
 @click.command(cls=WholeFlags)
@@ -73,8 +76,7 @@ def run(
     with contextlib.suppress(KeyboardInterrupt):
         pieces = engine.generate(tokens, None if n_predict < 0 else n_predict, sampler, ignore_eos)
         print("" if no_display_prompt else prompt, end="", flush=True)
-        for piece in pieces:
-            print(piece, end="", flush=True)
+        _show(pieces)
         finished = True
     print(flush=True)
     if len(engine.context.evaluated[0]) == engine.context.size and engine.timings.sample.tokens != n_predict:
@@ -103,6 +105,19 @@ def perplexity(text_file: Path, chunks: int, **options: Any) -> None:
     for number, estimate in enumerate(estimates(engine.context, tokens, engine.tokenizer.start, limit), 1):
         click.echo(f"[{number}]{estimate.perplexity:.4f},", nl=False)
     click.echo(f"\nFinal estimate: PPL = {estimate.perplexity:.4f} +/- {estimate.error:.5f}")
+
+
+def _show(pieces: Iterable[str]) -> None:
+    """Those that come within one frame are written together: waking the reader takes a core from the workers."""
+    waiting, due = list[str](), 0.0
+    try:
+        for piece in pieces:
+            waiting.append(piece)
+            if (now := perf_counter()) >= due:
+                text, waiting, due = "".join(waiting), [], now + _FRAME
+                print(text, end="", flush=True)
+    finally:
+        print("".join(waiting), end="")
 
 
 def _load(no_mmap: bool, **options: Any) -> "Engine":

@@ -169,7 +169,7 @@ cdef class Attend(Step):
         cdef int tiles = parts(batch.run * self.heads.count // self.heads.kv_count, TILE)
         cdef int pieces = batch.count // batch.run * self.heads.kv_count * tiles * spans
         cdef int end, head, piece, fresh = batch.count * self.heads.kv_count
-        if batch.run > 1:  # shared out by head, since the keys of neighbouring tokens share their cache lines
+        if self.stores_first(batch):  # shared out by head, since neighbouring tokens' keys share their cache lines
             end = boundary(fresh, worker.index + 1, worker.count)
             for piece in range(boundary(fresh, worker.index, worker.count), end):
                 self.store(piece % batch.count, piece // batch.count, batch, row(batch.scratch, worker.index))
@@ -185,6 +185,10 @@ cdef class Attend(Step):
         if self.needs_joining(batch):
             barrier(worker)
             self.each_token(worker, batch)
+
+    cdef bint stores_first(self, const Pass* batch) noexcept nogil:
+        """Otherwise a new key has only one tile to read it, which stores it too."""
+        return batch.run > 1 or self.heads.count > TILE * self.heads.kv_count
 
     cdef bint needs_joining(self, const Pass* batch) noexcept nogil:
         return self.spans(batch) > 1 or self.heads.size != self.heads.padded
@@ -215,8 +219,14 @@ cdef class Attend(Step):
         cdef Writer writer
         cdef float* result
         cdef int block, i, position, strip, v
+        cdef int value_strips = parts(heads.size, STRIP)
+        # A short cache lies in pieces so small that AHEAD would mostly land between them. So the keys prefetch the
+        # values, and those the next head's keys.
+        cdef bint is_short = batch.run == 1 and seen <= SPAN
+        cdef uint16_t* at
+        cdef uint16_t* ahead
 
-        if batch.run == 1 and span == spans - 1:  # no other span reads it, and other tiles write the same bytes
+        if not self.stores_first(batch) and span == spans - 1:  # no other span reads it
             self.store(start, kv_head, batch, scratch)
         for i in range(count):
             tokens[i], own_heads[i] = start + (first + i) // group, kv_head * group + (first + i) % group
@@ -228,14 +238,18 @@ cdef class Attend(Step):
             for v in range(parts(heads.size * sizeof(float), LINE)):
                 prefetch(<char*>result + v * LINE)
         for strip in range(parts(length, STRIP)):
+            at = key_strip(heads, keys, begin + strip * STRIP)
+            ahead = value_strip(heads, keys, strip % value_strips * STRIP, strip // value_strips * heads.size)
             multiply_f16(
-                key_strip(heads, keys, begin + strip * STRIP), heads.size, vectors, count,
+                at, heads.size, ahead if is_short else at + AHEAD // 2, vectors, count,
                 Rows(scores.first + strip * STRIP, scores.stride),
             )
         exponentiate(scores, count, visible, length, peaks, totals)
-        for strip in range(parts(heads.size, STRIP)):
+        for strip in range(value_strips):
+            at = value_strip(heads, keys, strip * STRIP, begin)
+            ahead = keys_of(heads, batch, start, kv_head + 1) + strip * length * STRIP
             multiply_f16(
-                value_strip(heads, keys, strip * STRIP, begin), length, scores, count,
+                at, length, ahead if is_short else at + AHEAD // 2, scores, count,
                 Rows(vectors.first + strip * STRIP, vectors.stride),
             )
         start_writing(&writer, &self.out, batch)

@@ -172,7 +172,9 @@ cdef inline vi first_sum(int kind, const Block* x, int half) noexcept nogil:
     return minus_sum * ints(zero(kind)) + (ints(0) if kind == Q16 else as_ints(floats(x.scale)))
 
 
-cdef inline void float_tile(int kind, int tokens, const uint8_t* strip, int columns, Rows x, Rows out) noexcept nogil:
+cdef inline void float_tile(
+    int kind, int tokens, const uint8_t* strip, int columns, const uint8_t* ahead, Rows x, Rows out
+) noexcept nogil:
     """With the sums in registers. `x` and `out` need room for all its `tokens`, which can be more than are wanted."""
     cdef vf totals[TILE][PANELS]
     cdef vf weights[PANELS]
@@ -182,33 +184,35 @@ cdef inline void float_tile(int kind, int tokens, const uint8_t* strip, int colu
             totals[t][p] = floats(0)
     for column in range(columns):
         for line in range(parts(STRIP * bits(kind) // 8, LINE)):
-            prefetch(strip + AHEAD + line * LINE)
+            prefetch(ahead + line * LINE)
         for p in range(PANELS):
             weights[p] = load_column(kind, strip, p)
         for t in range(tokens):
             for p in range(PANELS):
                 totals[t][p] = multiply_add(weights[p], floats(row(x, t)[column]), totals[t][p])
-        strip += STRIP * bits(kind) // 8
+        strip, ahead = strip + STRIP * bits(kind) // 8, ahead + STRIP * bits(kind) // 8
     for t in range(tokens):
         for p in range(PANELS):
             store_floats(row(out, t) + p * LANES, totals[t][p])
 
 
-cdef inline void float_tiles(int kind, const uint8_t* strip, int columns, Rows x, int count, Rows out) noexcept nogil:
+cdef inline void float_tiles(
+    int kind, const uint8_t* strip, int columns, const uint8_t* ahead, Rows x, int count, Rows out
+) noexcept nogil:
     while count > 0:
         if count > TILE // 2:
-            float_tile(kind, TILE, strip, columns, x, out)
+            float_tile(kind, TILE, strip, columns, ahead, x, out)
         elif count > 1:
-            float_tile(kind, TILE // 2, strip, columns, x, out)
+            float_tile(kind, TILE // 2, strip, columns, ahead, x, out)
         else:
-            float_tile(kind, 1, strip, columns, x, out)
+            float_tile(kind, 1, strip, columns, ahead, x, out)
         x.first, out.first = row(x, TILE), row(out, TILE)
         count -= TILE
 
 
-cdef void multiply_f16(const void* strip, int columns, Rows x, int count, Rows out) noexcept nogil:
+cdef void multiply_f16(const void* strip, int columns, const void* ahead, Rows x, int count, Rows out) noexcept nogil:
     """Also attention's two products, since the cache is laid out in strips."""
-    float_tiles(F16, <uint8_t*>strip, columns, x, count, out)
+    float_tiles(F16, <uint8_t*>strip, columns, <uint8_t*>ahead, x, count, out)
 
 
 cdef void add_float_products(int kind, const Strip* strip, Rows x) noexcept nogil:
@@ -216,11 +220,11 @@ cdef void add_float_products(int kind, const Strip* strip, Rows x) noexcept nogi
     cdef Rows rows = Rows(<float*>products, STRIP)
     cdef int p, t, columns = strip.block_count * BLOCK
     if kind == F32:
-        float_tiles(F32, strip.weights, columns, x, strip.count, rows)
+        float_tiles(F32, strip.weights, columns, strip.weights + AHEAD, x, strip.count, rows)
     elif kind == BF16:
-        float_tiles(BF16, strip.weights, columns, x, strip.count, rows)
+        float_tiles(BF16, strip.weights, columns, strip.weights + AHEAD, x, strip.count, rows)
     else:
-        multiply_f16(strip.weights, columns, x, strip.count, rows)
+        multiply_f16(strip.weights, columns, strip.weights + AHEAD, x, strip.count, rows)
     for t in range(strip.count):
         for p in range(PANELS):
             store_floats(row(strip.out, t) + p * LANES, load_floats(row(strip.out, t) + p * LANES) + products[t][p])

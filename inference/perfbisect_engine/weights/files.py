@@ -20,7 +20,9 @@ def read(file: Path, count: int = -1) -> bytes:
         if file.exists() and not (file.is_file() or file.is_dir()):  # opening a pipe would wait for a writer
             raise WeightsError(f"{file} is a pipe or a device. Name a regular file.")
         if count < 0 and file.stat().st_size > bounds.FILE_BYTES:
-            raise WeightsError(f"{file} is over the limit of {bounds.FILE_BYTES >> 20} MiB. Check that it is the right file.")
+            raise WeightsError(
+                f"{file} is over the limit of {bounds.FILE_BYTES >> 20} MiB. Check that it is the right file."
+            )
         with file.open("rb") as stream:
             if stream.peek().startswith(_LFS_POINTER):
                 raise WeightsError(f"{file} is a Git LFS pointer, not the file itself. Run `git lfs pull` there.")

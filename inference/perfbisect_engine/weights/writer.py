@@ -73,5 +73,7 @@ def _encoded_pieces(entries: Sequence[Entry]) -> Iterator[tuple[slice, NDArray[n
 
 def _encoded(entry: Entry, rows: slice) -> tuple[slice, NDArray[np.uint8]]:
     if not is_finite(encoded := encode(entry.values(rows), entry.kind), entry.kind):
-        raise WeightsError(f"{entry.name} holds values that are not numbers, or far too large. Download the model again.")
+        raise WeightsError(
+            f"{entry.name} holds values that are not numbers, or far too large. Download the model again."
+        )
     return rows, encoded
