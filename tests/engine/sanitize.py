@@ -25,8 +25,9 @@ OPTIONS = {
 
 def build(folder: Path, sanitizer: str, isas: list[str]) -> None:
     """A copy of the package in `folder`, with its extensions. A second build compiles only what has changed."""
+    shutil.rmtree(folder / PACKAGE, ignore_errors=True)
     ignored = shutil.ignore_patterns("*.so")
-    shutil.copytree(ROOT / "inference" / PACKAGE, folder / PACKAGE, ignore=ignored, dirs_exist_ok=True)
+    shutil.copytree(ROOT / "inference" / PACKAGE, folder / PACKAGE, ignore=ignored)
     (folder / "meson.build").write_text(
         f"project('engine', 'c', 'cython')\nengine_isas = {isas}\nsubdir('{PACKAGE}')\n"
     )
