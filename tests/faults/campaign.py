@@ -49,8 +49,8 @@ with args.outfile.open("a") as out:
     out.write(" whole")
 """
 BENCH = """
-grep -qs begun data && ! grep -qs whole data && echo "a half-written build was used" >> "$WATCH/wrongs"
-test -e "$1" && ! grep -qs 'whole Q4_0' "$1" && test -e "$1" && echo "a half-written model was used" >> "$WATCH/wrongs"
+data=$(cat data) && test "${data%whole}" = "$data" && echo "a half-written build was used" >> "$WATCH/wrongs"
+model=$(cat "$1") && test "${model%whole Q4_0}" = "$model" && echo "a half-written model was used" >> "$WATCH/wrongs"
 flock --nonblock "$WATCH/cores" true || echo "another process ran meanwhile" >> "$WATCH/wrongs"
 sleep 0.01
 ./toy-bench -m "$1" -p "$2" -n "$3" && { test "$2" = 2 || echo >> "$WATCH/runs"; }
