@@ -6,7 +6,7 @@ ENTRIES = 1 << 16
 """Fields or tensors in a GGUF file, and bytes in the name of one."""
 ARRAY_ITEMS = 1 << 21
 """So also tokens in a vocabulary."""
-MARKER_BYTES = 1 << 20
+MARKER_BYTES = 4 << 20
 """Of all special tokens together, which are compiled into one regular expression."""
 TEXT_BYTES = 16 << 20
 """Of a file of text to continue or score."""

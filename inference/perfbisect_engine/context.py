@@ -103,8 +103,9 @@ class Context:
     def _execute(self, program: "Program", team: Team, ids: _Ints, positions: _Ints, run: int, sequence: int) -> None:
         large, from_file = self.uses_blas and len(ids) >= blas_path.FEWEST_TOKENS, not self.model.is_loaded
         with blas_path.sgemm() if large else _NO_BLAS as sgemm:
-            if not program.run(team, self._scratch, ids, positions, run, sequence, sgemm, from_file):
-                raise self.model.unreadable()
+            succeeded = program.run(team, self._scratch, ids, positions, run, sequence, sgemm, from_file)
+        if from_file:
+            self.model.check_reading(succeeded)
 
     def _checked(self, tokens: Tokens, length_after: int) -> _Ints:
         if not len(tokens):

@@ -140,9 +140,12 @@ class Engine:
         tally.add(start, len(tokens) - kept)
         return logits
 
+    def is_one_pass(self, tokens: int) -> bool:
+        """Whether so many tokens need each weight only once, and can therefore take it from the file."""
+        return tokens <= min(self.context.batch, int(self.model.kernels.CHUNK_TOKENS))
+
     def _load_unless_first(self, tokens: int) -> None:
-        """A pass over more than one chunk of tokens would read the file more than once."""
-        if self.timings.prompt.tokens or tokens > min(self.context.batch, self.model.kernels.CHUNK_TOKENS):
+        if self.timings.prompt.tokens or not self.is_one_pass(tokens):
             start = perf_counter()
             self.model.load(self.context.pool)
             self.timings.load.add(start, 0)

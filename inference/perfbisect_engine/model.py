@@ -1,5 +1,6 @@
 """A model's weights, read from a GGUF file into the layout that the kernels want."""
 
+import os
 import weakref
 from collections import Counter
 from contextlib import ExitStack
@@ -80,13 +81,15 @@ class Model:
         steps = [self.kernels.Load(matrix) for matrix, _, _ in self._matrices]
         scratch = memory.float_rows(pool.size, max(step.scratch for step in steps))
         with pool.team() as team:
-            if not (self.is_loaded or all(self.kernels.Program([step]).run(team, scratch) for step in steps)):
-                raise self.unreadable()
+            if not self.is_loaded:
+                self.check_reading(all(self.kernels.Program([step]).run(team, scratch) for step in steps))
             self.is_loaded = True
             self._close_files()
 
-    def unreadable(self) -> WeightsError:
-        return WeightsError(f"{self.file} has shrunk, or cannot be read any more. Check the file and its disk.")
+    def check_reading(self, succeeded: bool) -> None:
+        """After weights were read: those of another version of the file would not go with the rest."""
+        if not succeeded or any(_stamp(file) != stamp for file, stamp in self._stamps.items()):
+            raise WeightsError(f"{self.file} has changed, or cannot be read any more. Check it, and open it again.")
 
     @property
     def description(self) -> str:
@@ -146,7 +149,13 @@ class Model:
         with ExitStack() as stack:
             parts = {tensor.file for tensor in self._tensors.values()}
             files = {part: stack.enter_context(part.open("rb", buffering=0)).fileno() for part in parts}
+            self._stamps = {file: _stamp(file) for file in files.values()}
             for matrix, tensor, bias in self._matrices:
                 storage, free = free[: matrix.size], free[matrix.size :]
                 matrix.place(files[tensor.file], tensor.offset, byte_count(tensor) // matrix.rows, storage, bias)
             return stack.pop_all()
+
+
+def _stamp(file: int) -> tuple[int, int]:
+    about = os.fstat(file)
+    return about.st_size, about.st_mtime_ns

@@ -95,7 +95,7 @@ class Tokenizer(ABC):
     def _markers(self, types: set[int]) -> re.Pattern[bytes]:
         texts = [text for text, kind in zip(self._texts, self._types, strict=True) if kind in types and text]
         if sum(map(len, texts)) > bounds.MARKER_BYTES:
-            raise self._header.unusable("tokenizer.ggml.token_type")
+            raise WeightsError(f"The special tokens take over {bounds.MARKER_BYTES >> 20} MiB. Use another model.")
         return re.compile(b"(%s)" % (b"|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or b"(?!)"))
 
     def _special(self, name: str, usual: int) -> int:

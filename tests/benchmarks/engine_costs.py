@@ -92,11 +92,13 @@ def sampling(models: Sequence[Path]) -> None:
 @models
 @click.option("--peer", required=True, help="The command of llama-completion, with any flags of its own.")
 @click.option("-n", "tokens", default=1, help="Tokens to write.")
+@click.option("--repeat", default=1, help="Times that the prompt of five tokens is repeated.")
 @click.option("--pause", default=0.0, help="Seconds before each run, in which a virtual machine can lose free memory.")
-def first_token(models: Sequence[Path], peer: str, tokens: int, pause: float) -> None:
+def first_token(models: Sequence[Path], peer: str, tokens: int, repeat: int, pause: float) -> None:
     """From the start of the process until it has written its tokens and ended, with the file in the page cache."""
     for model in models:
-        flags = ["-m", str(model), "-p", PROMPT, "-n", str(tokens), "-c", "4096", "-t", "2", "-no-cnv", "--ignore-eos"]
+        flags = ["-m", str(model), "-p", " ".join([PROMPT] * repeat)]
+        flags += ["-n", str(tokens), "-c", "4096", "-t", "2", "-no-cnv", "--ignore-eos"]
         ours, theirs = wall_times([[*ENGINE, "run", *flags], shlex.split(peer) + flags], 5, pause)
         click.echo(f"{model.stem}: {ours:.2f} s, and the peer {theirs:.2f} s")
 

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from engine import twin
@@ -44,11 +46,13 @@ def test_a_lazy_engine_loads_after_a_short_prompt_and_before_a_long_one(tiny):
 
 
 @pytest.mark.parametrize("tokens", [1, 200])
-def test_a_file_that_shrinks_under_a_lazy_engine(tiny, tmp_path, tokens):
+@pytest.mark.parametrize("kept", [0, 1])
+def test_a_file_that_changes_under_a_lazy_engine(tiny, tmp_path, tokens, kept):
     (file := tmp_path / "model.gguf").write_bytes(tiny().read_bytes())
+    os.utime(file, (0, 0))
     engine = Engine(file, lazy=True)
-    file.write_bytes(b"")
-    with pytest.raises(EngineError, match="has shrunk"):
+    file.write_bytes(bytes(kept * file.stat().st_size))
+    with pytest.raises(EngineError, match="has changed"):
         engine.logits([1] * tokens)
 
 

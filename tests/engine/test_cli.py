@@ -183,6 +183,20 @@ def test_sigterm_leaves_no_draft(call, tmp_path, monkeypatch):
     assert [file.name for file in tmp_path.iterdir()] == ["text.txt"]
 
 
+def test_only_this_machines_drafts_are_swept(call, tmp_path):
+    others = [tmp_path / name for name in (".out.gguf.20270102.part", ".out.gguf.0123abcd-20270102.part")]
+    for file in others:
+        file.touch()
+    call("quantize MODEL out.gguf Q8_0")
+    assert all(file.exists() for file in others)
+
+
+def test_no_part_of_the_source_is_overwritten(call, tiny, tmp_path):
+    for part in (1, 2):
+        (tmp_path / f"s-0000{part}-of-00002.gguf").write_bytes(tiny("F16").read_bytes())
+    assert "is being read" in call("quantize s-00001-of-00002.gguf s-00002-of-00002.gguf Q8_0", 1).stderr
+
+
 _INTERRUPTED = """
 import os, resource, signal, sys
 from perfbisect_engine.cli import main

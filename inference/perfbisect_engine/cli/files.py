@@ -3,8 +3,10 @@
 import contextlib
 import glob
 import os
+import platform
 import signal
 import sys
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -28,7 +30,7 @@ def convert(source: str, out: Path, quant: str, conservative: bool) -> None:
 
     SOURCE is a folder of safetensors, or a Hugging Face id such as HuggingFaceTB/SmolLM2-135M-Instruct.
     """
-    from perfbisect_engine.weights.checkpoint import Checkpoint
+    from perfbisect_engine.weights.checkpoint import INDEX, Checkpoint
     from perfbisect_engine.weights.config import Config
     from perfbisect_engine.weights.convert import Conversion
 
@@ -45,7 +47,7 @@ def convert(source: str, out: Path, quant: str, conservative: bool) -> None:
             if not (found := hub.cached(source)):
                 click.echo(f"Downloading {source}", err=True)
             checkpoint = found or hub.download(source, Config.load)
-        _check_apart(out, *checkpoint.shards, *checkpoint.companions)
+        _check_apart(out, *checkpoint.shards, *checkpoint.companions, checkpoint.folder / INDEX)
         Conversion(checkpoint, conservative).write(draft, quant)
 
     _create(out, write)
@@ -57,9 +59,10 @@ def convert(source: str, out: Path, quant: str, conservative: bool) -> None:
 @click.argument("quant", type=_QUANT)
 def quantize(source: Path, out: Path, quant: str) -> None:
     """Round the weights of an F32, F16 or BF16 GGUF file to a smaller type."""
+    from perfbisect_engine.weights.container import checked_parts
     from perfbisect_engine.weights.requantize import requantize
 
-    _check_apart(out, source)
+    _check_apart(out, *checked_parts(source))
     _create(out, lambda draft: requantize(source, draft, quant))
 
 
@@ -73,7 +76,7 @@ def _create(out: Path, write: Callable[[Path], None]) -> None:
     """`out` appears whole or not at all."""
     if os.path.exists(out) and not out.is_file():  # noqa: PTH110 (any bad name)
         raise EngineError(f"{out} is not a regular file. Name the GGUF file to write.")
-    draft = out.with_name(f".{out.name}.{os.getpid()}.part")
+    draft = out.with_name(f"{_draft_prefix(out)}{os.getpid()}.part")
     usual = signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))  # so that the draft is removed
     try:
         try:
@@ -93,12 +96,17 @@ def _create(out: Path, write: Callable[[Path], None]) -> None:
     click.echo(f"Wrote {out} ({out.stat().st_size / 2**20:.1f} MiB)", err=True)
 
 
+def _draft_prefix(out: Path) -> str:
+    """Machines and containers that share a folder cannot see each other's processes."""
+    return f".{out.name}.{zlib.crc32(os.fsencode(platform.node())):08x}-"
+
+
 def _remove_abandoned_drafts(out: Path) -> None:
     """A process that was killed leaves one, hidden and perhaps of gigabytes."""
     import psutil
 
-    for draft in out.parent.glob(f".{glob.escape(out.name)}.*.part"):
-        process = draft.name.removeprefix(f".{out.name}.").removesuffix(".part")
+    for draft in out.parent.glob(f"{glob.escape(_draft_prefix(out))}*.part"):
+        process = draft.name.removeprefix(_draft_prefix(out)).removesuffix(".part")
         with contextlib.suppress(OSError, OverflowError):
             if process.isdecimal() and not psutil.pid_exists(int(process)):
                 draft.unlink()

@@ -81,6 +81,8 @@ def run(
     print(flush=True)
     if len(engine.context.evaluated[0]) == engine.context.size and engine.timings.sample.tokens != n_predict:
         click.echo(f"Stopped because the context of {engine.context.size} tokens is full. Raise -c for more.", err=True)
+    if not options["no_mmap"] and engine.is_one_pass(len(tokens)):
+        click.echo("The prompt's time includes reading the weights. To time it alone, give --no-mmap.", err=True)
     _print_timings(engine, loaded - start, perf_counter() - start)
     if not finished:
         raise KeyboardInterrupt
@@ -117,7 +119,7 @@ def _show(pieces: Iterable[str]) -> None:
                 text, waiting, due = "".join(waiting), [], now + _FRAME
                 print(text, end="", flush=True)
     finally:
-        print("".join(waiting), end="")
+        print("".join(waiting), end="", flush=True)
 
 
 def _load(no_mmap: bool, **options: Any) -> "Engine":
