@@ -158,7 +158,8 @@ def test_a_benchmark_may_write_in_its_checkout(repo, tmp_path):
     repo.add_script(tag="v1", before="echo $$ > results")
     culprit = repo.add_script(tg=30, before="echo $$ > results")
     for _ in range(2):
-        assert repo.start_script("--fresh", "--build", f"echo >> '{tmp_path}/builds'").culprits == [[culprit]]
+        commands = "--build", f"echo >> '{tmp_path}/builds'", "--bench", "sh bench.sh {model}"
+        assert repo.start_engine("--fresh", *commands).culprits == [[culprit]]
     assert (tmp_path / "builds").read_text() == "\n\n"
 
 

@@ -120,17 +120,17 @@ class LocalLab(Lab):
             self._discard_damaged(subject, thorough=False)
             self._next_check[subject] = start + (time.monotonic() - start) / _SHARE_FOR_CHECKS
         ready = self.ready(subject)
-        measured = self._run(errand, ready.build, ready.model.path if ready.model else None)
-        if ready.build.source not in self._has_run:  # what a benchmark writes in its checkout is no damage
-            self._has_run.add(ready.build.source)
-            self.entries(ready)[0].excuse_changes()
-        return measured
+        return self._run(errand, ready.build, ready.model.path if ready.model else None)
 
     def _run(self, errand: Errand, build: Build, model: Path | None) -> Measured:
         shell = self._shell(errand.subject.sha, "run")
         shell = replace(shell, env=self._surroundings.variables(build), cpus=self._settings.cpus)
         with self.turn():
-            return Stopwatch(self.benchmark, shell).run(errand, build, model)
+            measured = Stopwatch(self.benchmark, shell).run(errand, build, model)
+        if build.source not in self._has_run and (entry := self.home.entry_of(build.source)):
+            self._has_run.add(build.source)
+            entry.excuse_changes()  # what a benchmark writes in its checkout is no damage
+        return measured
 
     def _discard_damaged(self, subject: Subject, thorough: bool = True) -> bool:
         """Whether there was anything to discard. It is made again when it is next needed."""
