@@ -29,11 +29,14 @@ class Request:
         return cls(command, arguments, options).redacted()
 
     def redacted(self) -> "Request":
-        variables = dict(each.partition("=")[::2] for each in self.options.get("env", ()))
+        given = [each.partition("=") for each in self.options.get("env", ())]  # a sweep repeats names
+        variables = {name: value for name, _, value in given}
         safe = partial(redact, commands=[*self.arguments, *chain(*self.options.values())], variables=variables)
         options = {name: list(map(safe, values)) for name, values in self.options.items() if values}
         if variables:
-            options["env"] = [f"{name}={safe(redact_variable(name, value))}" for name, value in variables.items()]
+            options["env"] = [
+                name + sign + (value and safe(redact_variable(name, value))) for name, sign, value in given
+            ]
         return Request(self.command, list(map(safe, self.arguments)), options)
 
     def __str__(self) -> str:

@@ -88,7 +88,7 @@ class Project:
 
     def models(self, **given: object) -> Models:
         settings = Settings.model_validate(given if "model" in given else {"shape": self.shape} | given)
-        checkouts = Checkouts(Repository(self.tree), self.home.shelf("repositories"), settings.patch)
+        checkouts = Checkouts(Repository(self.tree), self.home.shelf("repositories"), settings.patch, (), False)
         return Models(settings, checkouts, self.home, lambda step: None)
 
     def count(self, line: str) -> int:

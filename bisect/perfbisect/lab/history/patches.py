@@ -11,7 +11,7 @@ _LARGEST = 64 << 20  # bytes
 
 def read_patch(file: Path) -> str:
     """Undo what terminals, editors and Windows do to a diff. Its lines keep their bytes, in whatever encoding."""
-    data = read_whole(file, _LARGEST, "a patch")
+    data = read_whole(file, _LARGEST, "--patch")
     text = decode(data) if b"\0" in data[:8000] else data.decode("utf-8-sig", "surrogateescape")
     if re.search(r"^\x1b\[[\d;]*m@@ ", text, re.MULTILINE):
         text = re.sub(r"\x1b\[[\d;]*m", "", text)
