@@ -1,8 +1,12 @@
 import os
+import signal
 
 import pytest
 
 from histories import Repo
+
+# A shell's background job ignores Ctrl-C, and so would the processes that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
