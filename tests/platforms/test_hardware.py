@@ -1,11 +1,13 @@
 """Other machines, from made-up answers in their systems' formats."""
 
 import struct
+import sys
 
 import pytest
 
 from perfbisect.errors import SettingsError
 from perfbisect.lab.hosts import machine
+from perfbisect.platforms import hardware
 from perfbisect.platforms.hardware import Core
 from perfbisect.platforms.linux import LinuxHardware
 from perfbisect.platforms.macos import MacHardware
@@ -67,3 +69,29 @@ def test_the_cores_of_a_hybrid_cpu_on_linux(tmp_path, monkeypatch):
     sets = {"all": {0, 1, 2, 3}, "physical": {0, 2, 3}, "performance": {0, 1}, "efficiency": {2, 3}}
     assert cpu_sets(linux) == sets | {"node0": {0, 1, 2}, "node1": {3}}
     assert (core_types(linux), linux.governor()) == ("1 performance and 2 efficiency, on 2 NUMA nodes", "powersave")
+
+
+@pytest.mark.parametrize(
+    ("said", "nvidia"),
+    [
+        ("NVIDIA H100 PCIe, 550.54.15\nNVIDIA H100 PCIe, 550.54.15\n", {"NVIDIA H100 PCIe": "550.54.15"}),
+        ("Failed to initialize NVML: Driver/library version mismatch\n", {}),
+    ],
+)
+def test_the_gpus_on_linux(tmp_path, monkeypatch, said, nvidia):
+    cards = {
+        "renderD128": ("amdgpu", "1002:744C"),
+        "renderD129": ("nvidia", "10DE:2331"),
+        "card0": ("ast", "1A03:2000"),
+    }
+    for node, (driver, number) in cards.items():
+        (device := tmp_path / "class/drm" / node / "device").mkdir(parents=True)
+        (device / "uevent").write_text(f"DRIVER={driver}\nPCI_CLASS=30000\nPCI_ID={number}\nPCI_SUBSYS_ID=1:2\n")
+    monkeypatch.setattr(hardware, "ask", lambda *_: said)
+    assert LinuxHardware(tmp_path).gpus() == nvidia | {"amdgpu 1002:744C": ""}
+
+
+def test_a_tool_that_is_missing_or_hangs_says_nothing(monkeypatch):
+    assert hardware.ask(sys.executable, "-c", "print('a')").strip() == "a"
+    monkeypatch.setattr(hardware, "_PATIENCE", 0.1)
+    assert hardware.ask("no such tool") == hardware.ask(sys.executable, "-c", "import time; time.sleep(60)") == ""

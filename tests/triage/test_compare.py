@@ -70,7 +70,7 @@ def test_one_revision_under_two_sets_of_build_flags(repo):
 
 
 def test_a_spent_budget_is_inconclusive_and_the_same_command_goes_on(history, tmp_path):
-    bench = ("--bench", f"test -e '{tmp_path}/go' || sleep 0.2; sh bench.sh")
+    bench = ("--bench", f"(cd '{tmp_path}'; test -e go) || sleep 0.2; sh bench.sh")
     ran = history.do("compare", "v1", "v2", *bench, "--budget", "1s", "--fail-on-regression")
     assert (ran.status, ran.json["complete"]) == (3, False)
     (tmp_path / "go").touch()

@@ -218,7 +218,7 @@ def test_the_budget_ends_with_suspects_and_the_same_command_goes_on(repo, one_st
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_job_loses_no_run(repo, one_step, tmp_path, how):
     tally, waiting = tmp_path / "tally", tmp_path / "waiting"
-    bench = f"""if test "$(cat '{tally}' | wc -l)" -eq 10 -a ! -e '{waiting}'
+    bench = f"""marks='{tmp_path}'; if test "$(cat '{tally}' | wc -l)" -eq 10 -a ! -e "$marks/waiting"
         then echo $$ > '{waiting}'; exec sleep 60; fi
         sh bench.sh; echo >> '{tally}'"""
     arguments = ["start", "--repo", repo.path, "--good", "v1", "--bench", bench]

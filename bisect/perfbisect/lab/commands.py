@@ -8,11 +8,9 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from perfbisect.lab.cache import digest_of, key_of
-from perfbisect.platforms import CONVENTIONS, SHELL
+from perfbisect.lab.cache import digest_of
+from perfbisect.platforms import SHELL
 from perfbisect.settings import expand_home
-
-_LARGEST_SCRIPT = 1 << 20  # bytes; anything larger is a tool such as the interpreter
 
 
 def command_words(command: str) -> list[str]:
@@ -35,21 +33,10 @@ def installed_programs(command: str | None) -> list[str]:
     return [digest_of([Path(file)]) for file in found if file and os.access(file, os.R_OK)]
 
 
+def named_paths(words: Iterable[str]) -> Iterator[Path]:
+    """The places outside the checkout that these words name."""
+    return filter(Path.is_absolute, (Path(os.path.expandvars(expand_home(word))) for word in words))
+
+
 def named_files(words: Iterable[str]) -> Iterator[Path]:
-    """The files outside the checkout that these words name."""
-    for word in words:
-        file = Path(os.path.expandvars(expand_home(word)))
-        with contextlib.suppress(OSError):  # the word is no path
-            if file.is_absolute() and file.is_file():
-                yield file
-
-
-def command_key(command: str) -> str:
-    """Changes with the command, and with the scripts outside the repository that it runs."""
-    scripts = [
-        file
-        for file in named_files(command_words(command))
-        if (file.suffix in (".sh", ".py", ".ps1") or CONVENTIONS.is_program(file))
-        and file.stat().st_size < _LARGEST_SCRIPT
-    ]
-    return key_of(command, digest_of(scripts))
+    return filter(os.path.isfile, named_paths(words))

@@ -20,7 +20,7 @@ DISPOSABLE = (
     *("models", "model-weights", "model-environments", "model-work", "relayed", "parcels", "incoming"),
 )
 """The kinds that pruning deletes."""
-NOTES = ("model-digests", "model-recipes", "model-routes", "first-runs", "chosen-groups")
+NOTES = ("model-digests", "model-recipes", "model-routes", "first-runs", "chosen-groups", "outputs")
 """The kinds that take a few bytes each, and keep a resumed job to its earlier choices."""
 
 

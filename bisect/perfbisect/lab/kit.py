@@ -8,12 +8,12 @@ from typing import Self
 from perfbisect.lab.benchmarks import benchmarks_for
 from perfbisect.lab.builders.toolchain import Toolchain
 from perfbisect.lab.cluster.groups import Group, only_group
-from perfbisect.lab.commands import command_key
 from perfbisect.lab.history import Checkouts, Repository
 from perfbisect.lab.home import Home
 from perfbisect.lab.hosts import machine
 from perfbisect.lab.hosts.machine import Machine
 from perfbisect.lab.models import Models
+from perfbisect.lab.outside import OutsideFiles
 from perfbisect.lab.surroundings import SEARCH_PATHS, inherited
 from perfbisect.progress import Progress
 from perfbisect.settings import ONLY_WHERE_OR_WHEN, Settings
@@ -30,6 +30,8 @@ class Kit:
     """With --cluster, the group of workers that has it."""
     models: Models | None
     """None where the benchmark takes no model."""
+    build_files: OutsideFiles
+    bench_files: OutsideFiles
     progress: Progress
 
     @classmethod
@@ -48,7 +50,9 @@ class Kit:
             else Toolchain(settings, home, repository, shas)
         )
         models = Models(settings, checkouts, home, progress.step) if benchmarks_for(settings)[0].needs_model else None
-        return cls(settings, home, checkouts, toolchain, models, progress)
+        build_files = OutsideFiles(settings.build, settings.build_flags, home, progress.step)
+        bench_files = OutsideFiles(settings.bench, [*settings.bench_flags, *settings.env.values()], home, progress.step)
+        return cls(settings, home, checkouts, toolchain, models, build_files, bench_files, progress)
 
     @classmethod
     def assemble_each(
@@ -76,13 +80,17 @@ class Kit:
         return self.group.profile.machine if self.group else machine.describe()
 
     @property
+    def outside_digests(self) -> list[str]:
+        return [*self.build_files.digests, *self.bench_files.digests]
+
+    @property
     def traits(self) -> tuple[object, ...]:
         """All but the revision that bears on a measurement. Runs are reused only while these stay the same."""
         settings = self.settings
-        here = [os.environ.get(name) for name in SEARCH_PATHS], machine.describe(), sorted(machine.allowed_cpus())
+        here = [os.environ.get(name) for name in SEARCH_PATHS], self.machine.facts, sorted(machine.allowed_cpus())
         return (
             settings.model_dump(exclude=ONLY_WHERE_OR_WHEN | _KNOWN_BY_CONTENT),
-            [command_key(command) for command in (settings.build, settings.bench) if command],
+            self.outside_digests,
             self.checkouts.key,
             self.models and self.models.key,
             self.toolchain.key,

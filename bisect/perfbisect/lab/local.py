@@ -40,7 +40,9 @@ class LocalLab(Lab):
         assert isinstance(kit.toolchain, Toolchain)
         self.kit, settings = kit, kit.settings
         try:
-            self.builds = Builds(settings, kit.checkouts, kit.home, kit.toolchain, ends, kit.progress.event)
+            self.builds = Builds(
+                settings, kit.checkouts, kit.home, kit.toolchain, kit.build_files, ends, kit.progress.event
+            )
         except RevisionFailed as failure:
             raise EndFailed(ends[0], failure) from None
         self._surroundings = Surroundings(settings, kit.checkouts.repository.work_tree)
@@ -125,7 +127,7 @@ class LocalLab(Lab):
     def _run(self, errand: Errand, build: Build, model: Path | None) -> Measured:
         shell = self._shell(errand.subject.sha, "run")
         shell = replace(shell, env=self._surroundings.variables(build), cpus=self._settings.cpus)
-        with self.turn():
+        with self.turn(), self.kit.bench_files.watched():
             measured = Stopwatch(self.benchmark, shell).run(errand, build, model)
         if build.source not in self._has_run and (entry := self.home.entry_of(build.source)):
             self._has_run.add(build.source)

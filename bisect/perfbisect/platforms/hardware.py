@@ -1,5 +1,7 @@
 """What a system tells about its processor."""
 
+import re
+import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -8,6 +10,7 @@ from typing import ClassVar
 import psutil
 
 PERFORMANCE, EFFICIENCY = "performance", "efficiency"
+_PATIENCE = 30  # seconds; a GPU's driver may have to start first, and a broken one never answers
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,11 @@ class Hardware(ABC):
     @abstractmethod
     def allowed_cpus(self) -> set[int]: ...
 
+    def gpus(self) -> dict[str, str]:
+        """Each kind of card, with its driver's version unless that comes with the system."""
+        said = ask("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader")
+        return dict(re.findall(r"^(.+), ([\d.]+)$", said, re.MULTILINE))
+
     def most_threads(self, cpus: Collection[int] | None = None) -> int:
         """How many threads can run at the same moment on `cpus`."""
         return len(cpus or self.allowed_cpus())
@@ -61,6 +69,15 @@ class Hardware(ABC):
     def is_exhausted_by(self, pid: int) -> bool:
         """Whether a process and its children must be ended before the machine hangs. Most systems see to that."""
         return False
+
+
+def ask(*command: str) -> str:
+    """What a tool of the system prints. Empty if it is missing or hangs."""
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False, timeout=_PATIENCE)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return done.stdout.decode(errors="replace")
 
 
 def within(cores: Iterable[Core], allowed: Collection[int]) -> list[Core]:

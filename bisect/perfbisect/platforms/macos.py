@@ -2,12 +2,11 @@
 
 import itertools
 import re
-import subprocess
 from collections.abc import Callable, Collection
 from functools import cached_property
 
 from perfbisect.platforms.conventions import Conventions
-from perfbisect.platforms.hardware import EFFICIENCY, PERFORMANCE, Core, Hardware
+from perfbisect.platforms.hardware import EFFICIENCY, PERFORMANCE, Core, Hardware, ask
 
 _FLAGS = {
     "avx": "hw.optional.avx1_0",
@@ -24,14 +23,10 @@ class MacConventions(Conventions):
     build_variables = ("SDKROOT", "DEVELOPER_DIR", "MACOSX_DEPLOYMENT_TARGET", "CMAKE_OSX_ARCHITECTURES", "ARCHFLAGS")
 
 
-def _ask(*command: str) -> str:
-    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False).stdout.decode()
-
-
 class MacHardware(Hardware):
     pins = False
 
-    def __init__(self, ask: Callable[..., str] = _ask) -> None:
+    def __init__(self, ask: Callable[..., str] = ask) -> None:
         self._ask = ask
 
     @cached_property

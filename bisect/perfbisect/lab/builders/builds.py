@@ -5,6 +5,7 @@ import re
 import tarfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -16,12 +17,13 @@ from perfbisect.lab.builders.command import UserCommand
 from perfbisect.lab.builders.roles import QUANTIZE, Role, find_programs
 from perfbisect.lab.builders.toolchain import Toolchain
 from perfbisect.lab.cache import key_of
-from perfbisect.lab.commands import command_key, programs_of
+from perfbisect.lab.commands import programs_of
 from perfbisect.lab.history import Checkouts
 from perfbisect.lab.home import Home
 from perfbisect.lab.hosts import machine
 from perfbisect.lab.hosts.disk import check_not_full
 from perfbisect.lab.hosts.process import Shell
+from perfbisect.lab.outside import OutsideFiles
 from perfbisect.platforms import CONVENTIONS
 from perfbisect.plugins import implementations
 from perfbisect.settings import Settings
@@ -101,6 +103,7 @@ class Builds:
         checkouts: Checkouts,
         home: Home,
         toolchain: Toolchain,
+        outside: OutsideFiles,
         ends: Sequence[str],
         say: Callable[[str], None],
     ) -> None:
@@ -108,7 +111,7 @@ class Builds:
             raise SettingsError(f"--builder is {settings.builder!r}: write one of {', '.join(names)}.")
         self._ends, self._say, self._is_unsteady = ends, say, False
         self._settings, self._checkouts, self._shelf = settings, checkouts, home.shelf("builds")
-        self.toolchain = toolchain
+        self.toolchain, self._outside = toolchain, outside
         self._named = {CONVENTIONS.program_name(Path(word)) for word in programs_of(settings.bench or "")}
         self._detect = cache(self._find_builders)
         # Another builder gives other flags, so one that both ends have is kept all the way.
@@ -116,7 +119,7 @@ class Builds:
         self._preferred = [builder for builder in at_ends[0] if all(builder in found for found in at_ends)]
         for builder in map(self._builder, ends):
             self.toolchain.require(builder.tool, builder.needs_compiler)
-        flags = [command_key(settings.build)] if settings.build else settings.build_flags
+        flags = settings.build or settings.build_flags, outside.digests
         preferred = [builder.name for builder in self._preferred]
         self.recipe = key_of(toolchain.kind, flags)
         """Machines that agree on it can use each other's builds."""
@@ -223,7 +226,8 @@ class Builds:
         flags = (self._settings.build,) if self._settings.build else self._settings.build_flags
         building = replace(shell, env=self.toolchain.environment(source, inputs))
         builder = kind(Workspace(source, building, flags, machine.most_threads(), wanted.has_role))
-        available = builder.configure()
+        with self._outside.watched() if self._settings.build else nullcontext():  # other builds overlap
+            available = builder.configure()
         if wanted.benchmark is None:
             builder.compile(named := self._named & available.keys())
             builder.gather_libraries(available[name] for name in named or available)

@@ -75,11 +75,11 @@ class Toolchain:
         # Meson builds extensions for this interpreter, so they get this interpreter's Cython.
         if cython := shutil.which("cython", path=sysconfig.get_path("scripts")):
             self._compilers["cython"], versions[cython] = cython, (version("cython"), "")
-        # A native build depends on the CPU too.
-        cpu = machine.describe()
-        self._compilers_key = key_of(self._compilers, versions, cpu.cpu, cpu.instruction_sets)
+        # A native build depends on the CPU and the GPUs too.
+        about = machine.describe()
+        self._compilers_key = key_of(self._compilers, versions, about.cpu, about.instruction_sets)
         others = [_says([tool, "--version"]) for tool in map(find_tool, _OTHER_TOOLS) if tool]
-        others += filter(None, [self._off_path, *installed_programs(settings.build)])
+        others += filter(None, [self._off_path, *installed_programs(settings.build), *about.gpus])
         read = {name: os.environ[name] for name in _variables_read(settings, repository, ends)}
         self.key = key_of(self._compilers_key, others, self._variables, read, sys.version)
         self.kind = key_of(

@@ -3,13 +3,11 @@
 import os
 import platform
 from dataclasses import dataclass
-from pathlib import Path
 
 from perfbisect.lab.builders.toolchain import find_tool, version_of
 from perfbisect.lab.cache import key_of
 from perfbisect.lab.home import Home
 from perfbisect.lab.hosts import machine
-from perfbisect.lab.hosts.process import Shell
 
 _TOOLS = ("cc", "c++", "gcc", "clang", "cmake", "make", "nvcc", "hipcc", "rustc")
 _FLAGS = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS")
@@ -32,16 +30,9 @@ def profile() -> Profile:
     about, name = machine.describe(), os.environ.get("PERFBISECT_GROUP", "")
     tools = {tool: version_of(path) for tool in _TOOLS if (path := find_tool(tool))}
     compiler = next((tools[tool] for tool in ("cc", "gcc", "clang") if tool in tools), "")
-    gpus, cpus = _gpus(), machine.most_threads()
-    hardware = about.cpu, about.instruction_sets, about.physical_cores, cpus, gpus
+    cpus = machine.most_threads()
+    hardware = about.cpu, about.instruction_sets, about.physical_cores, cpus, about.gpus
     system = platform.system(), platform.machine(), platform.libc_ver()
     key = key_of(name, hardware, system, tools, [os.environ.get(variable) for variable in _FLAGS])[:8]
-    label = ", ".join(filter(None, [name, about.cpu, f"{cpus} CPU{'s' * (cpus > 1)}", *gpus, compiler]))
+    label = ", ".join(filter(None, [name, about.cpu, f"{cpus} CPU{'s' * (cpus > 1)}", *about.gpus, compiler]))
     return Profile(key, label, about, cpus, compiler, str(Home.locate().cache))
-
-
-def _gpus() -> list[str]:
-    if not (tool := find_tool("nvidia-smi")):
-        return []
-    answer = Shell(Path(os.devnull)).output([tool, "--query-gpu=name", "--format=csv,noheader"], Path(tool).parent)
-    return [] if answer.code else sorted(set(answer.text.splitlines()))

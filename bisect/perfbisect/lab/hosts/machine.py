@@ -28,6 +28,7 @@ class Machine:
     core_types: str = field(default="", compare=False)
     governor: str = field(default="", compare=False)
     power: str = field(default="", compare=False)
+    gpus: tuple[str, ...] = ()
 
     @property
     def facts(self) -> dict[str, str]:
@@ -38,6 +39,7 @@ class Machine:
             "core types": self.core_types or "unknown",
             "instruction sets": " ".join(self.instruction_sets) or "unknown",
             "memory": f"{self.memory_gib} GiB",
+            "GPUs": ", ".join(self.gpus) or "none recorded",
             "governor": self.governor or "not shown by the system",
             "power": self.power or "unknown",
             "OS": self.system,
@@ -45,23 +47,25 @@ class Machine:
 
     def __str__(self) -> str:
         cores = f"{self.physical_cores} physical and {self.logical_cores} logical cores"
-        parts = self.cpu, cores, " ".join(self.instruction_sets), f"{self.memory_gib} GiB", self.system
+        parts = self.cpu, cores, " ".join(self.instruction_sets), f"{self.memory_gib} GiB", *self.gpus, self.system
         return "; ".join(filter(None, parts))
 
 
 @cache
 def describe() -> Machine:
-    flags = HARDWARE.flags()
+    flags, gpus = HARDWARE.flags(), HARDWARE.gpus()
+    drivers = "".join(sorted({f", GPU driver {version}" for version in gpus.values() if version}))
     return Machine(
         cpu=HARDWARE.name(),
         instruction_sets=tuple(flag for flag in _NOTABLE if flag in flags),
         physical_cores=psutil.cpu_count(logical=False) or 1,
         logical_cores=psutil.cpu_count() or 1,
         memory_gib=round(psutil.virtual_memory().total / 2**30),
-        system=f"{platform.system()} {platform.release()} {platform.machine()}",
+        system=f"{platform.system()} {platform.release()} {platform.machine()}{drivers}",
         core_types=topology.core_types(),
         governor=HARDWARE.governor(),
         power=power_source(),
+        gpus=tuple(sorted(gpus)),
     )
 
 

@@ -1,17 +1,18 @@
 """What --model and --shape name: a ready file, or original weights."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
 
 from perfbisect.errors import UserError
-from perfbisect.lab.cache import digest_of, key_of, stamp_of
+from perfbisect.lab.cache import key_of
 from perfbisect.lab.home import Home
 from perfbisect.lab.hosts.machine import cache_bytes
 from perfbisect.lab.models.files import ModelFile, check_space
 from perfbisect.lab.models.shape import default_shape
+from perfbisect.lab.outside import kept_digest
 from perfbisect.settings import Settings
 from perfbisect_engine.weights import container, layout
 from perfbisect_engine.weights.checkpoint import CONFIG, Checkpoint
@@ -51,7 +52,7 @@ def open_source(settings: Settings, home: Home, say: Say) -> Ready | Weights:
         )
     if path.is_file():
         parts = container.checked_parts(path)
-        return Ready(parts[0].name, ModelFile(parts[0], _digest(parts, home, say)))
+        return Ready(parts[0].name, ModelFile(parts[0], kept_digest(parts, home, say)))
     if (named := _HUB_ID.fullmatch(settings.model)) and not named[1].endswith(_FILE_ENDINGS):
         return _original(named[1].partition("/")[2], _from_hub(named[1], settings, say), home, say)
     raise UserError(
@@ -74,7 +75,7 @@ def _from_hub(model_id: str, settings: Settings, say: Say) -> Checkpoint:
 
 def _original(name: str, checkpoint: Checkpoint, home: Home, say: Say) -> Weights:
     files = [*checkpoint.shards, *checkpoint.companions]
-    digest = key_of(_digest(files, home, say), [file.name for file in checkpoint.companions])
+    digest = key_of(kept_digest(files, home, say), [file.name for file in checkpoint.companions])
     return Weights(name, digest, 2 * sum(prod(t.shape) for t in checkpoint.tensors.values()), lambda: checkpoint)
 
 
@@ -103,14 +104,3 @@ def _folder_name(folder: Path) -> str:
     if folder.parent.name == "snapshots":  # Hugging Face's cache: models--OWNER--NAME/snapshots/COMMIT
         return folder.parent.parent.name.rpartition("--")[2]
     return folder.name
-
-
-def _digest(files: Sequence[Path], home: Home, say: Say) -> str:
-    """Gigabytes are read once, and again only if a file is touched."""
-
-    def read(_: Path) -> dict[str, str]:
-        say("Reading the model")
-        return {"digest": digest_of(files)}
-
-    stamps = [(file, file.stat().st_ino, *stamp_of(file)) for file in files]
-    return str(home.shelf("model-digests").obtain(key_of(stamps), read)[1]["digest"])

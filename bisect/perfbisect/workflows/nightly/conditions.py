@@ -1,7 +1,6 @@
 """What a night was measured under."""
 
 from perfbisect.lab.cache import key_of
-from perfbisect.lab.commands import command_key
 from perfbisect.lab.kit import Kit
 from perfbisect.settings import ONLY_WHERE_OR_WHEN
 
@@ -13,10 +12,9 @@ _KNOWN_BY_CONTENT = {"model", "shape", "patch", "cc", "cxx"}
 def conditions(kit: Kit) -> dict[str, str]:
     """All but the commit that bears on a rate. The last two are digests."""
     settings = kit.settings
-    scripts = [command_key(command) for command in (settings.build, settings.bench) if command]
     chosen = settings.model_dump(exclude=_NO_BEARING | _KNOWN_BY_CONTENT, exclude_defaults=True)
     return kit.machine.facts | {
         "compiler": kit.toolchain.description or "none",
         TOOLS: kit.toolchain.key,
-        SETTINGS: key_of(chosen, scripts, kit.checkouts.patch_digest, kit.models and kit.models.key),
+        SETTINGS: key_of(chosen, kit.outside_digests, kit.checkouts.patch_digest, kit.models and kit.models.key),
     }

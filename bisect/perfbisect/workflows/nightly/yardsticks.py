@@ -94,7 +94,7 @@ def _compare_tools(workload: Measuring, night: Night) -> None:
     if not study or last not in study.ends or not isinstance(job.toolchain, Toolchain):
         return
     former = _FormerToolchain(job.toolchain, workload.track.conditions[TOOLS])
-    kit = Kit(job.settings, job.home, job.checkouts, former, job.models, job.progress)
+    kit = Kit(job.settings, job.home, job.checkouts, former, job.models, job.build_files, job.bench_files, job.progress)
     try:
         old = Study(job.using(kit), job.repository.commit(last))
         duel = Duel(Side.of(old, last), Side.of(study, last), study.goal, "Comparing the old and the new tools")
