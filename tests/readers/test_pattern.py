@@ -43,6 +43,7 @@ def test_the_pattern_sees_separators_prefixes_and_several_lines(regex: str, text
         (r"(?<tg>\d+)", r"\(\?P<name>"),
         (r"\d+", "0 groups"),
         (r"(a{99999999})", "999 at most"),
+        pytest.param("9" * 5000 + r"(\d)", "longer than 2000", id="long"),
         (r"(\d)(\d)", "2 groups"),
     ],
 )

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from regex import Match
 
 _LONGEST_NUMBER = 40
+_LONGEST_PATTERN = 2000  # `regex` can prepare a literal in cubic time, which its timeout does not cover
 _PATIENCE = 20  # seconds
 _NUMBER_HEAD = re.compile(r"(?:\d[\d.,]*(?:[.,]|[eE][-+]?))?\Z")
 _TIME_UNIT = re.compile(r" *(?:[mnuµμ]?s|(?:milli|micro|nano)?sec(?:ond)?s?)\b(?![-^⁻])")
@@ -64,6 +65,8 @@ class Pattern:
     def __init__(self, text: str) -> None:
         import regex  # it is slow to import, and `read` has no use for it
 
+        if len(text) > _LONGEST_PATTERN:
+            raise ValueError(f"the pattern is longer than {_LONGEST_PATTERN} characters; match less around the number")
         try:
             re.compile(text)  # it is the syntax that is documented
             if re.search(r"\{0*+\d{4}", text):  # `regex` writes out each repeat
