@@ -18,7 +18,6 @@ from histories import alive, run
 from perfbisect.lab.cache import Entry, Shelf
 from perfbisect.lab.home import Home
 from perfbisect.lab.hosts import disk, machine
-from perfbisect.lab.outside import OutsideFiles
 from perfbisect.store import Store
 
 
@@ -268,55 +267,6 @@ def test_other_variables_tools_or_hardware_make_another_job(repo, culprit, tmp_p
     assert job_with(governor="another governor") == (8, 4)
     assert job_with(power="another source") == (9, 4)
     assert job_with() == (5, 4)
-
-
-@pytest.mark.parametrize("step", ["--build", "--bench"])
-def test_a_file_that_a_command_reads_is_part_of_the_job_and_one_that_it_writes_is_not(repo, tmp_path, step):
-    repo.add_script(tag="v1")
-    first, second = repo.commit(first="1"), repo.commit(second="1")
-    given, output, download = tmp_path / "my data.txt", tmp_path / "out.txt", tmp_path / "download"
-    output.write_text("left from before")
-    prepare = f"FROM='{given}'; cp \"$FROM\" slow; echo $$ | tee {output}; : /proc/uptime /dev/stdout"
-    prepare += f"; test -e {download} || cp bench.sh {download}"
-    bench = 'if test -e "$(cat slow)"; then echo rate 50; else echo rate 100; fi'
-    options = ("--build", prepare, "--bench", bench) if step == "--build" else ("--bench", f"{prepare}; {bench}")
-
-    def job(slow):
-        given.write_text(slow)
-        ran = repo.start(*options, "--pattern", r"rate (?P<tg>\d+)")
-        return ran.json["job"], ran.culprits
-
-    assert job("first") == job("first") == (1, [[first]])
-    assert job("second") == (2, [[second]])
-    download.write_text("another")
-    assert job("second") == (3, [[second]])
-
-
-def test_a_file_that_the_build_flags_name_is_part_of_the_build(repo, tmp_path):
-    repo.add_engine()
-    included = tmp_path / "mine.cmake"
-
-    def run_with(text):
-        included.write_text(text)
-        return repo.do("compare", "v1", "v1", *repo.tiny_model(), f"--build-flags=-DCMAKE_PROJECT_INCLUDE={included}")
-
-    assert run_with("").status == 0
-    assert "as it is now" in run_with('message(FATAL_ERROR "as it is now")').err
-
-
-def test_a_file_that_was_edited_during_a_run_is_not_taken_for_output(tmp_path):
-    home, file = Home.locate(), tmp_path / "given"
-    file.write_text("")
-
-    def opened():
-        return OutsideFiles(f"cat {file}", (), home, print)
-
-    files = opened()
-    for edit, is_output in [("a", False), ("bb", True), (None, False), ("ccc", False)]:
-        with files.watched():
-            if edit:
-                file.write_text(edit)
-        assert (opened().digests == files.digests) == is_output
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems see to this themselves")

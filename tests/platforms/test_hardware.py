@@ -74,8 +74,8 @@ def test_the_cores_of_a_hybrid_cpu_on_linux(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("said", "nvidia"),
     [
-        ("NVIDIA H100 PCIe, 550.54.15\nNVIDIA H100 PCIe, 550.54.15\n", {"NVIDIA H100 PCIe": "550.54.15"}),
-        ("Failed to initialize NVML: Driver/library version mismatch\n", {}),
+        ("NVIDIA H100 PCIe, 550.54.15\nNVIDIA H100 PCIe, 550.54.15\n", [("NVIDIA H100 PCIe", "550.54.15")] * 2),
+        ("Failed to initialize NVML: Driver/library version mismatch\n", []),
     ],
 )
 def test_the_gpus_on_linux(tmp_path, monkeypatch, said, nvidia):
@@ -88,7 +88,11 @@ def test_the_gpus_on_linux(tmp_path, monkeypatch, said, nvidia):
         (device := tmp_path / "class/drm" / node / "device").mkdir(parents=True)
         (device / "uevent").write_text(f"DRIVER={driver}\nPCI_CLASS=30000\nPCI_ID={number}\nPCI_SUBSYS_ID=1:2\n")
     monkeypatch.setattr(hardware, "ask", lambda *_: said)
-    assert LinuxHardware(tmp_path).gpus() == nvidia | {"amdgpu 1002:744C": ""}
+    assert LinuxHardware(tmp_path).gpus() == [*nvidia, ("amdgpu 1002:744C", "")]
+    monkeypatch.setattr(machine, "HARDWARE", LinuxHardware(tmp_path))
+    about = machine.describe.__wrapped__()
+    assert about.facts["GPUs"] == "2 x NVIDIA H100 PCIe, " * bool(nvidia) + "amdgpu 1002:744C"
+    assert about.system.endswith("GPU driver 550.54.15") == bool(nvidia)
 
 
 def test_a_tool_that_is_missing_or_hangs_says_nothing(monkeypatch):

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from string import Template
 from typing import Self
 
 from perfbisect.lab.benchmarks import benchmarks_for
 from perfbisect.lab.builders.toolchain import Toolchain
 from perfbisect.lab.cluster.groups import Group, only_group
+from perfbisect.lab.commands import command_words
 from perfbisect.lab.history import Checkouts, Repository
 from perfbisect.lab.home import Home
 from perfbisect.lab.hosts import machine
@@ -50,8 +52,14 @@ class Kit:
             else Toolchain(settings, home, repository, shas)
         )
         models = Models(settings, checkouts, home, progress.step) if benchmarks_for(settings)[0].needs_model else None
-        build_files = OutsideFiles(settings.build, settings.build_flags, home, progress.step)
-        bench_files = OutsideFiles(settings.bench, [*settings.bench_flags, *settings.env.values()], home, progress.step)
+        building = [*command_words(settings.build or ""), *settings.build_flags]
+        running = [*command_words(settings.bench or ""), *settings.bench_flags, *settings.env.values()]
+        running = [Template(word).safe_substitute(settings.env) for word in running]
+        # Only the machine that runs a command can tell what it reads from what it writes.
+        build_files, bench_files = (
+            OutsideFiles(words, home, progress.step, only_scripts=bool(settings.cluster))
+            for words in (building, running)
+        )
         return cls(settings, home, checkouts, toolchain, models, build_files, bench_files, progress)
 
     @classmethod

@@ -2,14 +2,18 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from perfbisect.lab.cache import Entry, digest_of, key_of, stamp_of
-from perfbisect.lab.commands import command_words, named_paths
+from perfbisect.lab.commands import named_paths
 from perfbisect.lab.home import Home
+from perfbisect.platforms import CONVENTIONS
 
-_NOT_STORED = ("/dev", "/proc", "/sys")
+_NOT_STORED = re.compile(r"/(?:proc/|sys/|dev/(?!shm/))")
+_SCRIPTS = (".sh", ".py", ".ps1", ".patch", ".diff")
+_LARGEST_SCRIPT = 1 << 20  # bytes; where every file counts as executable, a larger one is data
 _SLOW_TO_READ = 1 << 24  # bytes
 
 
@@ -30,17 +34,18 @@ class OutsideFiles:
 
     A command may also name its own output, which would keep its job from ever resuming. So a file that changed during
     each of the command's last two runs keeps the digest that it had before, as does one that is still as a run created
-    it. One change alone may be the user's.
+    it. Any other change may be the user's, and so may any change to a script.
     """
 
-    def __init__(self, command: str | None, flags: Iterable[str], home: Home, say: Callable[[str], None]) -> None:
-        self._command, self._home, self._notes = command, home, home.shelf("outputs")
-        words = [*command_words(command or ""), *flags]
-        paths = named_paths(part for word in words for part in (word, word.partition("=")[2], *word.split()))
+    def __init__(
+        self, words: Sequence[str], home: Home, say: Callable[[str], None], only_scripts: bool = False
+    ) -> None:
+        self._words, self._home, self._notes = words, home, home.shelf("outputs")
+        paths = dict.fromkeys(named_paths(part for word in words for part in _parts(word)))
         self._digests = {
             path: self._digest(path, say)
-            for path in dict.fromkeys(paths)
-            if not any(map(path.is_relative_to, _NOT_STORED))
+            for path in paths
+            if not _NOT_STORED.match(str(path)) and (_is_script(path) or not only_scripts)
         }
 
     @property
@@ -51,19 +56,22 @@ class OutsideFiles:
     def watched(self) -> Iterator[None]:
         """Around one run of the command, while no other runs."""
         before = {path: _stamp(path) for path in self._digests}
-        yield
+        try:
+            yield
+        finally:
+            for path, stamp in before.items():
+                if not stamp and (created := _stamp(path)):
+                    self._keep(path, self._note(path, created))
         for path, stamp in before.items():
-            now, once, twice = _stamp(path), self._note(path, "once"), self._note(path, "twice")
-            if now != stamp:
+            once, twice = self._note(path, "once"), self._note(path, "twice")
+            if _stamp(path) != stamp and not _is_script(path):
                 self._keep(path, twice if self._notes.find(once) else once)
-                if not stamp:
-                    self._keep(path, self._note(path, now))
             elif self._notes.find(once):
                 for key in (twice, once):
                     Entry(self._notes.root / key).remove()
 
     def _note(self, path: Path, written: object) -> str:
-        return key_of(self._command, path, written)
+        return key_of(self._words, path, written)
 
     def _keep(self, path: Path, note: str) -> None:
         self._notes.obtain(note, lambda _: {"digest": self._digests[path]})
@@ -75,5 +83,19 @@ class OutsideFiles:
         return kept_digest([path], self._home, say) if stamp and os.access(path, os.R_OK) else ""
 
 
+def _parts(word: str) -> list[str]:
+    """What may be a path in it, as in --model=PATH, -CPATH, @PATH or a list."""
+    pieces = word, word.partition("=")[2], *re.split(rf"[\s=,@{os.pathsep}]", word)
+    return [re.sub(r"^-\w", "", piece) for piece in pieces]
+
+
+def _is_script(path: Path) -> bool:
+    """Or a patch."""
+    return path.suffix in _SCRIPTS or (
+        bool(_stamp(path)) and CONVENTIONS.is_program(path) and path.stat().st_size < _LARGEST_SCRIPT
+    )
+
+
 def _stamp(path: Path) -> list[int] | None:
-    return stamp_of(path) if os.path.isfile(path) else None  # noqa: PTH113 (any bad name)
+    """Its size and when it was written. A command may well chmod or link its input."""
+    return stamp_of(path)[:2] if os.path.isfile(path) else None  # noqa: PTH113 (any bad name)

@@ -24,8 +24,8 @@ def battery() -> str | None:
     if machine.power_source() != "battery":
         return None
     return (
-        "The machine runs on its battery, which lowers and varies its clock. Plug it in,"
-        " unless that is the case to study."
+        "The machine runs on its battery, which lowers and varies its clock. Unless that is the case to study,"
+        " stop, plug it in and start again."
     )
 
 

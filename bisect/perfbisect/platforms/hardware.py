@@ -48,10 +48,10 @@ class Hardware(ABC):
     @abstractmethod
     def allowed_cpus(self) -> set[int]: ...
 
-    def gpus(self) -> dict[str, str]:
-        """Each kind of card, with its driver's version unless that comes with the system."""
+    def gpus(self) -> list[tuple[str, str]]:
+        """Each card, with its driver's version unless that comes with the system."""
         said = ask("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader")
-        return dict(re.findall(r"^(.+), ([\d.]+)$", said, re.MULTILINE))
+        return re.findall(r"^(.+), ([\d.]+)$", said, re.MULTILINE)
 
     def most_threads(self, cpus: Collection[int] | None = None) -> int:
         """How many threads can run at the same moment on `cpus`."""

@@ -59,11 +59,11 @@ class LinuxHardware(Hardware):
         files = self._system.glob("devices/system/cpu/cpufreq/policy*/scaling_governor")
         return ", ".join(sorted({name for file in files if (name := read_text(file))}))
 
-    def gpus(self) -> dict[str, str]:
+    def gpus(self) -> list[tuple[str, str]]:
         """Only a card that can compute has a render node, so a server's bare display chip is left out."""
         nodes = (read_text(file) for file in self._system.glob("class/drm/renderD*/device/uevent"))
         cards = (re.findall(r"^(?:DRIVER|PCI_ID)=(.+)", node, re.MULTILINE) for node in nodes)
-        return super().gpus() | {" ".join(card): "" for card in cards if card and "nvidia" not in card}
+        return super().gpus() + [(" ".join(card), "") for card in cards if card and "nvidia" not in card]
 
     def allowed_cpus(self) -> set[int]:
         return engine.allowed_cpus()

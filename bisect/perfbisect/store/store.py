@@ -96,6 +96,11 @@ class Store:
     def latest_job(self, key: str) -> JobRow | None:
         return next(self._jobs("key = ?", key), None)
 
+    def unfinished_job(self, repository: str, good: str | None, bad: str) -> JobRow | None:
+        """The latest job with these names, unless it has a result."""
+        row = next(self._jobs("repository = ? AND good IS ? AND bad = ?", *map(_text, (repository, good, bad))), None)
+        return row if row and row.result is None else None
+
     def results(self, repository: str, commands: Collection[str]) -> Iterator[JobRow]:
         """Newest first. A result of format 1 has no request, and is a bisection's."""
         command = "COALESCE(json_extract(result, '$.request.command'), 'start')"

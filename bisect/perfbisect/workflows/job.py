@@ -103,7 +103,10 @@ def open_job(key: str, kit: Kit, fresh: bool = False, names: tuple[str | None, s
         raise UserError("This job is already running. `perfbisect status` shows how far it is.") from None
     with lock, Store(home.store) as store:
         row = None if fresh else store.latest_job(key)
-        row = row or store.new_job(key, kit.checkouts.repository.name, *names or (settings.good, settings.bad))
+        named = kit.checkouts.repository.name, *(names or (settings.good, settings.bad))
+        if not (row or fresh) and (other := store.unfinished_job(*named)):
+            kit.progress.event(f"Job {other.id} had other commits, settings or conditions, so this is a new job")
+        row = row or store.new_job(key, *named)
         job = Job(**vars(kit), store=store, row=row, stop=stop)
         timer.start()
         try:

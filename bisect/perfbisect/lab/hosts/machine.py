@@ -1,6 +1,7 @@
 """What this machine is, and how many threads it can keep busy."""
 
 import platform
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
@@ -54,7 +55,8 @@ class Machine:
 @cache
 def describe() -> Machine:
     flags, gpus = HARDWARE.flags(), HARDWARE.gpus()
-    drivers = "".join(sorted({f", GPU driver {version}" for version in gpus.values() if version}))
+    drivers = "".join(sorted({f", GPU driver {version}" for _, version in gpus if version}))
+    cards = sorted(Counter(name for name, _ in gpus).items())
     return Machine(
         cpu=HARDWARE.name(),
         instruction_sets=tuple(flag for flag in _NOTABLE if flag in flags),
@@ -65,7 +67,7 @@ def describe() -> Machine:
         core_types=topology.core_types(),
         governor=HARDWARE.governor(),
         power=power_source(),
-        gpus=tuple(sorted(gpus)),
+        gpus=tuple(f"{count} x {name}" if count > 1 else name for name, count in cards),
     )
 
 

@@ -48,13 +48,13 @@ class WindowsHardware(Hardware):
         plan = api.machine_setting(r"SYSTEM\CurrentControlSet\Control\Power\User\PowerSchemes", "ActivePowerScheme")
         return plan and f"{_POWER_PLANS.get(plan[:8].lower(), 'a custom')} power plan"
 
-    def gpus(self) -> dict[str, str]:
+    def gpus(self) -> list[tuple[str, str]]:
         keys = (rf"{_DISPLAY_ADAPTERS}\{number:04}" for number in range(_MOST_ADAPTERS))
-        return {
-            api.machine_setting(key, "DriverDesc"): api.machine_setting(key, "DriverVersion")
+        return [
+            (api.machine_setting(key, "DriverDesc"), api.machine_setting(key, "DriverVersion"))
             for key in keys
             if api.machine_setting(key, "MatchingDeviceId").lower().startswith(("pci", "acpi"))  # not a remote desktop
-        }
+        ]
 
     def allowed_cpus(self) -> set[int]:
         return set(psutil.Process().cpu_affinity() or ())
