@@ -34,11 +34,11 @@ _BACK_OFF = Edit(
     "            for _round in range(128):  # each look at the flag pulls its cache line from the writer\n"
     "                spin_hint()\n",
 )
-# It adds no barrier, so the two slowdowns do not multiply.
+# It adds no barrier, so the two slowdowns do not multiply. The check alone is too quick to stand out from noise.
 _QUADRATIC_CHECK = Edit(
     "context.py",
     "        check_tokens(tokens, ",
-    "        for end in range(len(tokens)):\n            check_tokens(tokens[: end + 1], ",
+    "        for end in range(len(tokens)):\n            check_tokens(list(map(np.int32, tokens[: end + 1])), ",
 )
 
 _CODE = {
