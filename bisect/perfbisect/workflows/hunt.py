@@ -161,4 +161,6 @@ class Hunt:
 
 
 def describe(changes: Mapping[str, Change]) -> str:
-    return ", ".join(f"{metric} {change.change:+.1%}" for metric, change in changes.items())
+    return ", ".join(
+        f"{metric} {change.change:+.1%}{'' if change.real else ' (uncertain)'}" for metric, change in changes.items()
+    )
