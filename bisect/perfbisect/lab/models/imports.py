@@ -6,6 +6,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 _SEARCHED_DEPTH = 2  # of folders that may be put on sys.path, such as gguf-py or python/src
@@ -23,7 +24,7 @@ class Script:
     """The folders in which those modules are found."""
     packages: set[str] = field(default_factory=set)
     """The outside modules without which it cannot start."""
-    strings: dict[Path, set[str]] = field(default_factory=dict)
+    strings: dict[Path, frozenset[str]] = field(default_factory=dict)
     """The string literals of each module."""
 
 
@@ -53,26 +54,23 @@ class Project:
         source = script.files[file] = (self.root / file).read_bytes()
         if file.suffix != ".py":
             return
-        tree = _parse(source)
-        constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
-        script.strings[file] = {value for value in constants if isinstance(value, str)}
+        script.strings[file], imports = _outline(source)
         for text in script.strings[file]:
             yield from ((named, False) for named in self._by_name.get(text.rpartition("/")[2], ()))
         if any(word in source for word in _DYNAMIC_IMPORTS):
             yield from ((f, False) for f in self.files if f.suffix == ".py" and f.parent == file.parent)
-        for node in ast.walk(tree):
-            sure = at_start and node in tree.body
-            for level, parts in _imported(node):
-                if level:
-                    root = file.parents[level - 1] if level <= len(file.parents) else None
-                elif parts[0] in sys.stdlib_module_names and script.path.with_name(f"{parts[0]}.py") not in self.files:
-                    continue
-                elif (root := self._root_of(parts, script, file)) is None:
-                    script.packages |= {parts[0]} if sure else set()
-                elif root not in script.roots:
-                    script.roots.append(root)
-                if root is not None:
-                    yield from ((module, sure) for module in self._modules(root, parts))
+        for level, parts, is_top in imports:
+            sure = at_start and is_top
+            if level:
+                root = file.parents[level - 1] if level <= len(file.parents) else None
+            elif parts[0] in sys.stdlib_module_names and script.path.with_name(f"{parts[0]}.py") not in self.files:
+                continue
+            elif (root := self._root_of(parts, script, file)) is None:
+                script.packages |= {parts[0]} if sure else set()
+            elif root not in script.roots:
+                script.roots.append(root)
+            if root is not None:
+                yield from ((module, sure) for module in self._modules(root, parts))
 
     def _root_of(self, parts: list[str], script: Script, importer: Path) -> Path | None:
         """The folder on sys.path that holds this module, if it is the project's own."""
@@ -89,6 +87,15 @@ class Project:
         """The files that importing a.b.c runs."""
         stems = [root.joinpath(*parts[: end + 1]) for end in range(len(parts))]
         return [file for stem in stems for file in (stem / "__init__.py", Path(f"{stem}.py")) if file in self.files]
+
+
+@lru_cache(1024)  # most modules are the same at every revision
+def _outline(source: bytes) -> tuple[frozenset[str], list[tuple[int, list[str], bool]]]:
+    """A module's string literals, and what it imports, each with whether that happens at its top level."""
+    tree = _parse(source)
+    nodes = list(ast.walk(tree))
+    strings = frozenset(node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    return strings, [(level, parts, node in tree.body) for node in nodes for level, parts in _imported(node)]
 
 
 def _parse(source: bytes) -> ast.Module:
