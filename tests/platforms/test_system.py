@@ -24,6 +24,10 @@ def python(code):
     return [sys.executable, "-u", "-c", code]
 
 
+def test_an_answer_has_the_same_line_ends_everywhere(tmp_path):
+    assert Shell(tmp_path / "log").output(python(r"import os; os.write(1, b'a\r\nb\n')"), tmp_path).text == "a\nb\n"
+
+
 def test_a_child_whose_parent_has_gone_is_ended(tmp_path):
     assert not alive(int(Shell(tmp_path / "log").output(SHELL.join(python(SLEEPER)), tmp_path).text))
 

@@ -108,7 +108,7 @@ class Shell:
         with tempfile.TemporaryDirectory() as scratch:
             file = Path(scratch, "output")
             finished = replace(self, log=file).run(command, cwd, timeout)
-            return finished, finished.kept_of(file).decode(errors="replace")
+            return finished, finished.kept_of(file).decode(errors="replace").replace("\r\n", "\n")
 
     def run(self, command: Command, cwd: Path, timeout: float, errors: Path | None = None) -> Finished:
         """`errors` takes standard error apart, so that it cannot land in the middle of a line of results."""
