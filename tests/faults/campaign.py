@@ -53,7 +53,7 @@ data=$(cat data) && test "${data%whole}" = "$data" && echo "a half-written build
 model=$(cat "$1") && test "${model%whole Q4_0}" = "$model" && echo "a half-written model was used" >> "$WATCH/wrongs"
 flock --nonblock "$WATCH/cores" true || echo "another process ran meanwhile" >> "$WATCH/wrongs"
 sleep 0.01
-./toy-bench -m "$1" -p "$2" -n "$3" && { test "$2" = 2 || echo >> "$WATCH/runs"; }
+./toy-bench -m "$1" -p "$2" -n "$3" && { test "$2" = 2 || echo "$INVOCATION" >> "$WATCH/runs"; }
 """
 
 
@@ -67,7 +67,7 @@ class Job:
         commands = "--build", "sh build.sh", "--bench", "sh bench.sh {model} {n_prompt} {n_gen}"
         self.arguments = ["start", "--repo", repo.path, "--good", "v2", "--json", folder / "result.json"]
         self.arguments += [*repo.tiny_model(), *commands]
-        self.said = ""
+        self.said, self.invocations = "", []
 
     def invoke(self, phases, fault):
         """Returns the exit status, and the phase at which each fault was aimed. It forks, to save imports."""
@@ -90,14 +90,18 @@ class Job:
                 else:
                     fault(self, pid)
                     due, happened = None, [*happened, aim]
-        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), happened
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        self.invocations.append((self._stored_runs() - sum(stored for stored, _ in self.invocations), bool(happened)))
+        return status, happened
 
     def _become_perfbisect(self, pipe):
         status = 99
         try:
             for stream in (1, 2):
                 os.dup2(pipe, stream)
-            os.environ.update(PERFBISECT_HOME=str(self.home), WATCH=str(self.watch))
+            os.environ.update(
+                PERFBISECT_HOME=str(self.home), WATCH=str(self.watch), INVOCATION=str(len(self.invocations))
+            )
             perfbisect(list(map(str, self.arguments)))
         except SystemExit as end:
             status = end.code
@@ -107,11 +111,17 @@ class Job:
             sys.stdout.flush()
             os._exit(status)
 
-    def unstored_runs(self):
-        stored, runs = 0, self.watch / "runs"
+    def _stored_runs(self):
         with suppress(sqlite3.OperationalError), closing(sqlite3.connect(self.home / "perfbisect.sqlite")) as store:
-            stored = store.execute("SELECT COUNT(*) FROM observations WHERE kind = 'timed'").fetchone()[0]
-        return (runs.stat().st_size if runs.exists() else 0) - stored
+            return store.execute("SELECT COUNT(*) FROM observations WHERE kind = 'timed'").fetchone()[0]
+        return 0
+
+    def unstored_runs(self):
+        """A fault may catch one run on its way to the store, even one that ends just after a kill. No other is lost."""
+        ran = Counter(map(int, (self.watch / "runs").read_text().split()))
+        for number, (stored, had_fault) in enumerate(self.invocations):
+            assert 0 <= ran[number] - stored <= had_fault, (number, ran, self.invocations)
+        return ran.total() - self._stored_runs()
 
     def check(self, culprit):
         result = json.loads((self.folder / "result.json").read_text())
@@ -154,7 +164,7 @@ def campaign(fault, count, folder):
         job = Job(repo, folder / f"job {tally['right answers']}")
         if fault is fill:
             subprocess.check_call(["mount", "-t", "tmpfs", "-o", "size=128m", "tmpfs", job.home])
-        status, lost = None, 0
+        status = None
         while status != 0:
             phases = [random.choice(list(PHASES)[:-1]), "writing"] * (sum(map(tally.__getitem__, PHASES)) < count)
             status, happened = job.invoke(phases, fault)
@@ -163,11 +173,8 @@ def campaign(fault, count, folder):
             assert status in (0, -signal.SIGKILL if fault is kill else 1), job.said
             assert "Traceback" not in job.said, job.said
             tally["stopped with a message"] += status == 1
-            # A run whose process has ended may be caught on its way to the store. No other may be missing.
-            earlier, lost = lost, job.unstored_runs()
-            assert 0 <= lost - earlier <= bool(happened), job.said
         job.check(culprit)
-        tally.update({"right answers": 1, "runs caught before they were stored": lost})
+        tally.update({"right answers": 1, "runs caught before they were stored": job.unstored_runs()})
         if fault is fill:
             subprocess.check_call(["umount", job.home])
         shutil.rmtree(job.folder)
