@@ -67,7 +67,7 @@ def test_workers_of_different_speeds_find_the_culprit_and_share_builds_and_model
     ran = repo.start_engine("--cluster", cluster.address, good="good")
     assert ran.culprits == [[sha]]
     assert ran.change("pp") == pytest.approx(-0.15, abs=0.01)
-    logs = [log.name for name in "abc" for log in cluster.home(name).rglob("logs/*.log")]
+    logs = [log.name for name in "abc" for log in cluster.home(name).glob("perfbisect-cache/logs/*.log")]
     made = Counter(name for name in logs if not name.endswith("-run.log"))
     assert made and set(made.values()) == {1}
     assert len({tag.split("@")[1].split()[0] for tag, *_ in timed_runs() if "@" in tag}) == 3
@@ -95,7 +95,7 @@ def test_a_lost_scheduler_is_one_error_and_the_job_resumes_on_a_new_one(repo, cu
     when(
         lambda: (
             Home.locate().store.with_suffix(".sqlite-wal").exists()
-            and list(cluster.home("a").rglob("*-run.log"))
+            and list(cluster.home("a").glob("perfbisect-cache/logs/*-run.log"))
             and len(timed_runs()) > 8
         ),
         lambda: cluster.kill("scheduler"),
