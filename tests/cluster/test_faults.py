@@ -135,8 +135,7 @@ def test_a_search_stays_on_its_group_when_another_shows_the_change_later(repo, c
     repo.edit("bench.sh", "time=100", "time=$TIME")
     cluster.start_scheduler().add("a", PERFBISECT_GROUP="a", TIME="120").add("b", PERFBISECT_GROUP="b", TIME="300")
     mended = tmp_path / "mended"
-    bench = f"(cd '{tmp_path}'; test $WORKER = a -o -e mended) && sh bench.sh"  # a named file would be part of the job
-    options = "--bench", bench, "--cluster", cluster.address
+    options = "--bench", f"test $WORKER = a -o -e '{mended}' && sh bench.sh", "--cluster", cluster.address
     first = repo.start(*options)
     mended.touch()
     again = repo.start(*options)

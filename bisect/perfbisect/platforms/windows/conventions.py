@@ -4,12 +4,12 @@ import contextlib
 import os
 import shutil
 import stat
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from perfbisect.platforms.conventions import Conventions
+from perfbisect.platforms.hardware import ask
 from perfbisect.platforms.windows import api
 
 assert sys.platform == "win32"
@@ -56,8 +56,8 @@ class WindowsConventions(Conventions):
         if not (finder.is_absolute() and finder.exists()):
             return ""
         query = ["-latest", "-products", "*", "-requiresAny", "-requires", *_VISUAL_C]
-        said = subprocess.run([finder, *query, "-property", "installationVersion"], capture_output=True, check=False)
-        return f"Visual Studio {version}" if (version := said.stdout.decode(errors="replace").strip()) else ""
+        version = ask(str(finder), *query, "-property", "installationVersion").strip()
+        return f"Visual Studio {version}" if version else ""
 
     def build_environment(self, name: str) -> dict[str, str]:
         # Builds share these servers by default, and the first to finish would end them under the others.
